@@ -1,0 +1,78 @@
+"""Writes results so that a reader never sees half a file, on a local disk or in a bucket."""
+
+import codecs
+import csv
+import hashlib
+import io
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from etils import epath
+
+PathLike = str | os.PathLike[str]
+
+
+def is_remote(path: PathLike) -> bool:
+    return "://" in str(path)
+
+
+def absolute(path: PathLike) -> epath.Path:
+    return epath.Path(path if is_remote(path) else Path(path).expanduser().resolve())
+
+
+def cache_dir() -> Path:
+    """Holds prepared data and compiled programs. All of it can be made again."""
+    return Path(os.environ.get("MICROSEG_CACHE") or platformdirs.user_cache_dir("microseg_jax")).resolve()
+
+
+def write(path: PathLike, content: bytes | str) -> None:
+    target = epath.Path(path)
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if is_remote(target):
+        target.write_bytes(data)  # An object appears whole or not at all.
+        return
+    partial = target.parent / f".{target.name}.partial"
+    try:
+        partial.write_bytes(data)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: PathLike, value: Any) -> None:
+    write(path, json.dumps(value, indent=1) + "\n")
+
+
+def read_json(path: PathLike) -> Any:
+    return json.loads(epath.Path(path).read_bytes())
+
+
+def write_csv(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
+    data = text.getvalue().encode(errors="replace")
+    # Excel garbles accents without the byte order mark; scripts stumble over a needless one.
+    write(path, data if data.isascii() else codecs.BOM_UTF8 + data)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"  # A spreadsheet would run it as a formula.
+    return round(value, 6) if isinstance(value, float) else value
+
+
+def digest(value: Any) -> str:
+    """A short fingerprint of plain data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

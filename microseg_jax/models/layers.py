@@ -1,0 +1,113 @@
+"""Layers shared by the networks. Arrays are NHWC, and each layer computes in its input's dtype."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+# "logits" is the answer; the other entries are auxiliary maps that a loss term may read.
+Outputs = dict[str, Array | list[Array]]
+
+_statistics_prefix = contextvars.ContextVar("statistics_prefix", default="")
+
+
+@contextlib.contextmanager
+def separate_statistics(name: str) -> Iterator[None]:
+    """Within this block, BatchNorm layers keep their weights but track running statistics of their own."""
+    token = _statistics_prefix.set(f"{name}_")
+    try:
+        yield
+    finally:
+        _statistics_prefix.reset(token)
+
+
+class BatchNorm(nn.Module):
+    """Normalises by the batch while "batch_stats" is mutable, and by the running statistics otherwise."""
+
+    momentum: float = 0.9
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape, prefix = x.shape[-1:], _statistics_prefix.get()
+        scale = self.param("scale", nn.initializers.ones, shape)
+        bias = self.param("bias", nn.initializers.zeros, shape)
+        running_mean = self.variable("batch_stats", f"{prefix}mean", jnp.zeros, shape)
+        running_var = self.variable("batch_stats", f"{prefix}var", jnp.ones, shape)
+        mean, var, exact = running_mean.value, running_var.value, x.astype(jnp.float32)
+        if self.is_mutable_collection("batch_stats") and not self.is_initializing():
+            mean = exact.mean((0, 1, 2))
+            var = jnp.maximum(jnp.square(exact).mean((0, 1, 2)) - jnp.square(mean), 0)
+            running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
+            running_var.value += (1 - self.momentum) * (var - running_var.value)
+        return ((exact - mean) * (scale * jax.lax.rsqrt(var + self.epsilon)) + bias).astype(x.dtype)
+
+
+class Conv(nn.Module):
+    """A square convolution, padded as PyTorch pads it, with Kaiming-normal weights."""
+
+    features: int
+    size: int = 3
+    stride: int = 1
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        kernel = self.param("kernel", nn.initializers.variance_scaling(2, "fan_in", "normal"), shape)
+        padding = [(self.size // 2, self.size // 2)] * 2
+        x = jax.lax.conv_general_dilated(
+            x, kernel.astype(x.dtype), (self.stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+        if self.use_bias:
+            x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return x
+
+
+class ConvNorm(nn.Module):
+    """Convolution, BatchNorm and, unless switched off, ReLU."""
+
+    features: int
+    size: int = 3
+    stride: int = 1
+    relu: bool = True
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        x = BatchNorm(name="norm")(Conv(self.features, self.size, self.stride, use_bias=False, name="conv")(x))
+        return nn.relu(x) if self.relu else x
+
+
+def join(*maps: Array) -> Array:
+    return jnp.concatenate(maps, axis=-1)
+
+
+def max_pool(x: Array) -> Array:
+    """ResNet's 3x3 pooling at stride 2."""
+    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+
+
+def pool_like(x: Array, smaller: Array) -> Array:
+    """Average-pools `x` to the height and width of `smaller`."""
+    (batch, height, _, channels), (_, rows, columns, _) = x.shape, smaller.shape
+    return x.reshape(batch, rows, height // rows, columns, -1, channels).mean((2, 4))
+
+
+def resize_like(x: Array, other: Array) -> Array:
+    """Bilinear resizing with half-pixel centres and no antialiasing, as in PyTorch."""
+    return jax.image.resize(x, (*other.shape[:3], x.shape[-1]), "bilinear", antialias=False)
+
+
+def double(x: Array) -> Array:
+    """Bilinear upsampling by two, as shifts and adds: `jax.image.resize` would be a dense matrix product."""
+    for axis in (1, 2):
+        size = x.shape[axis]
+        padded = jnp.pad(x, [(1, 1) if each == axis else (0, 0) for each in range(4)], mode="edge")
+        neighbours = [jax.lax.slice_in_dim(padded, start, start + size, axis=axis) for start in (0, 2)]
+        pairs = jnp.stack([0.75 * x + 0.25 * neighbour for neighbour in neighbours], axis + 1)
+        x = jax.lax.collapse(pairs, axis, axis + 2)
+    return x

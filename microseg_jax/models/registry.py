@@ -1,0 +1,45 @@
+"""Builds the network that a config's `model` section describes."""
+
+import inspect
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import flax.linen as nn
+
+from microseg_jax import plugins
+from microseg_jax.errors import UserError
+from microseg_jax.models.res2net import Res2Net
+from microseg_jax.models.resnet import ResNet
+from microseg_jax.models.tvnet import TVNet
+from microseg_jax.models.unet import UNet
+from microseg_jax.models.urnet import URNet
+
+NETWORKS = {"urnet": URNet, "tvnet": TVNet, "unet": UNet}
+ENCODERS = {
+    "resnet_tiny": partial(ResNet, (16, 32, 64, 128), depths=(1, 1, 1, 1)),
+    "resnet18": partial(ResNet, (64, 128, 256, 512), "timm/resnet18.a1_in1k", depths=(2, 2, 2, 2)),
+    "resnet34": partial(ResNet, (64, 128, 256, 512), "timm/resnet34.tv_in1k"),
+    "resnet50_narrow": partial(ResNet, (128, 256, 512, 1024), expansion=2),
+    "resnet50": partial(ResNet, (256, 512, 1024, 2048), "timm/resnet50.tv_in1k", expansion=4),
+    "res2net50d": partial(Res2Net, (256, 512, 1024, 2048), "timm/res2net50d.in1k"),
+}
+
+
+def build(settings: Mapping[str, Any]) -> nn.Module:
+    """Every key but `name`, `encoder` and `pretrained` is a field of the network's class."""
+    network = plugins.resolve("model", settings["name"], NETWORKS)
+    options = {key: value for key, value in settings.items() if key not in ("name", "encoder", "pretrained")}
+    plugins.check_options("model", options, network)
+    fields = inspect.signature(network).parameters
+    for key, value in options.items():
+        default = fields[key].default if key in fields else None
+        if callable(default) and default is not inspect.Parameter.empty:
+            options[key] = plugins.resolve(f"model.{key}", value, {default.__name__: default})
+        elif isinstance(default, int) and not (isinstance(value, int) and value >= 0):
+            raise UserError(f"model.{key} is {value!r}, but must be a value such as {default!r}.")
+    if "encoder" in fields:
+        options["encoder"] = plugins.resolve("model.encoder", settings["encoder"], ENCODERS)()
+    elif settings.get("encoder"):
+        raise UserError(f"The model '{settings['name']}' has no separate encoder. Set model.encoder to ''.")
+    return network(**options)

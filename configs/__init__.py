@@ -1,0 +1,1 @@
+"""The shipped configs: plain data, one experiment a file."""

@@ -1,0 +1,62 @@
+"""Every key, with UR-Net's published recipe as its value. Other configs change what differs."""
+
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict(type_safe=False)
+    config.seed = 0  # Of the initial weights, the batches and the augmentation.
+    config.parallel = "jit"  # Or "pmap", for per-device BatchNorm.
+
+    config.loss = "urnet"  # A named objective, a term, or your own term's path.
+    config.objective = {}  # Changes to that objective, such as {"mid": {"weight": 0.5}}.
+
+    config.model = {
+        "name": "urnet",  # Further keys are fields of this network's class.
+        "encoder": "resnet34",
+        "pretrained": False,  # True, a Hugging Face repository, or a safetensors file.
+    }
+    config.data = {
+        "name": "image_folder",  # Or emds5, emds6, tvmi3k, synthetic.
+        "path": "",  # --data
+        "foreground": "",  # --foreground
+        "channel": None,  # --channel
+        "group": "",  # --group
+        "split_seed": 0,
+        "options": {},  # The builder's own.
+        "cache": "",  # For prepared data: a folder or a gs:// path instead of the user's cache.
+        "fingerprint": "",  # Of the data that the run started with; filled in by `train`.
+        "image_size": 256,
+        "tiles": False,  # Crops of `image_size` instead of whole frames; "auto" decides by the objects' size.
+        "scale": 1.0,  # Of the frames that tiles are cut from.
+        "object_share": 0.75,  # Of crops placed on an object.
+    }
+    config.augment = {"flip": True, "rotate": 10.0, "scale": 0.2, "shift": 0.1, "colour": 0.0}
+    config.train = {
+        "epochs": 120,
+        "steps_per_epoch": 0,  # 0: one sample from each training frame.
+        "batch_size": 16,  # Over all devices.
+        "accumulate": 1,  # Take each batch in this many parts, to save memory.
+        "learning_rate": 5e-5,
+        "encoder_rate": 1.0,  # The encoder's share of the learning rate.
+        "schedule": "staircase",  # Times `decay` every `decay_epochs`; or "cosine".
+        "decay": 0.99,
+        "decay_epochs": 1,
+        "warmup_epochs": 0.0,
+        "weight_decay": 0.0,
+        "clip": 0.0,  # Each gradient value to +-clip; 0 is off.
+        "checkpoint_seconds": 120.0,
+    }
+    config.score = {
+        "test": True,  # False leaves the test split unscored while you tune.
+        "validation": False,  # Score the validation split too; always so when `test` is False.
+        "size": 0,  # Score at this square size; 0 is each image's own.
+        "stacked": False,  # Add asd_stacked and hd95_stacked; needs `size`.
+        "empty_frames": True,  # False leaves out frames with no organism.
+        "paper": "",  # Quote this paper's table in the report: "urnet" or "tvnet".
+    }
+    config.sweep = {
+        "variants": [],  # Each is {"name": ..., "dotted.key": value, ...}. The first is the baseline.
+        "seeds": [0, 1, 2],
+    }
+    return config

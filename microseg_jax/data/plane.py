@@ -1,0 +1,40 @@
+"""One 2-D picture from an image file, and the rules that hold for every format."""
+
+import dataclasses
+
+import numpy as np
+
+MAX_PIXELS = 120_000_000
+
+
+class Unreadable(Exception):
+    """A well-formed file that we refuse. The message gives the cause and the remedy."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Plane:
+    pixels: np.ndarray  # [H,W,C] in the file's own type, upright, with colours looked up.
+    alpha: np.ndarray | None = None  # [H,W]
+    stored: np.ndarray | None = None  # [H,W]: the numbers in the file, where they differ from what is shown.
+    position: str = ""  # In a stack, such as "t003_z001".
+    pixel_size: float | None = None  # Micrometres.
+    lossy: bool = False
+
+    def upright(self, orientation: int) -> "Plane":
+        """Applies an EXIF or TIFF orientation, 1 to 8."""
+
+        def turn(array: np.ndarray) -> np.ndarray:
+            array = array.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else array
+            return array[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+        alpha, stored = (None if array is None else turn(array) for array in (self.alpha, self.stored))
+        return dataclasses.replace(self, pixels=turn(self.pixels), alpha=alpha, stored=stored)
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise too_large(f"{width}x{height} pixels")
+
+
+def too_large(size: str) -> Unreadable:
+    return Unreadable(f"it has {size}, and the limit is {MAX_PIXELS:,} pixels. Cut it into smaller images.")

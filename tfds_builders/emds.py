@@ -1,0 +1,113 @@
+"""The Environmental Microorganism Data Set: EMDS-6, and its first half, EMDS-5."""
+
+import shutil
+import urllib.request
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from microseg_jax.tfds_builders.base import FolderBuilder
+
+from microseg_jax import console, files
+from microseg_jax.data import cache, listing, splits
+from microseg_jax.data.pairing import Pair, Pairing
+from microseg_jax.data.survey import Example, Survey, survey
+from microseg_jax.errors import UserError
+
+_EMDS5_URL = "https://github.com/NEUZihan/EMDS-5/archive/8ec506436acdcaa0297160f381c016c3b6494ec1.zip"
+# Class, then images that show one field of view. Each follows the first into its split, or it would leak.
+_SAME_VIEW = (
+    *((3, 11, 18), (4, 5, 11), (4, 14, 20), (5, 19, 20), (7, 3, 13)),
+    *((7, 11, 15), (11, 2, 3, 8), (20, 2, 3), (20, 13, 15)),
+)
+
+
+def file_name(class_number: int, image: int, suffix: str = "") -> str:
+    return f"EMDS5-g{class_number:02}-{image:02}{suffix}.png"  # EMDS-6 kept these names.
+
+
+def split_names(seed: int, per_class: int) -> dict[str, str]:
+    """File name -> split: 14 / 2 / 4 of each twenty, so that EMDS-5's split nests in EMDS-6's."""
+    shares = ["train"] * 14 + ["validation"] * 2 + ["test"] * 4
+    assigned: dict[str, str] = {}
+    for class_number in range(1, 22):
+        for first in range(1, per_class, 20):
+            names = [file_name(class_number, image) for image in range(first, first + 20)]
+            assigned.update(zip(sorted(names, key=lambda name: splits.rank(seed, name)), shares, strict=True))
+    for class_number, leader, *followers in _SAME_VIEW:
+        for image in followers:
+            assigned[file_name(class_number, image)] = assigned[file_name(class_number, leader)]
+    return assigned
+
+
+class Emds6(FolderBuilder):
+    """EMDS-6: 21 kinds of pond microorganism, 40 images of each."""
+
+    PER_CLASS = 40
+    CREDIT = "EMDS-6, by Zhao et al. (arXiv:2112.07111), Northeastern University; CC BY 4.0."
+    WHERE = "Download it from https://doi.org/10.6084/m9.figshare.17125025.v1, unpack it, and pass --data=FOLDER."
+    CLASSES = (  # Spelt as the dataset spells them.
+        *("Actinophrys", "Arcella", "Aspidisca", "Codosiga", "Colpoda", "Epistylis", "Euglypha", "Paramecium"),
+        *("Rotifera", "Vorticella", "Noctiluca", "Ceratium", "Stentor", "Siprostomum", "Keratella Quadrala"),
+        *("Euglena", "Gymnodinium", "Gonyaulax", "Phacus", "Stylongchia", "Synchaeta"),
+    )
+
+    @classmethod
+    def recognises(cls, folder: Path) -> bool:
+        return {path.name for path in listing.list_folder(folder).images} >= set(split_names(0, cls.PER_CLASS))
+
+    def examine(self, root: Path) -> tuple[Survey, list[str]]:
+        paths = {path.name: path for path in listing.list_folder(root).images}
+        assigned = split_names(self.settings["split_seed"], self.PER_CLASS)
+        wanted = {name: name.replace(".png", "-GTM.png") for name in sorted(assigned)}
+        if missing := [name for pair in wanted.items() for name in pair if name not in paths]:
+            raise UserError(
+                f"{root} is not a whole {self.name}: it lacks {len(missing)} of the {2 * len(wanted)} files "
+                f"({console.some(missing, 3)}). {self.WHERE}"
+            )
+        pairs = [Pair(paths[image], paths[mask]) for image, mask in wanted.items()]
+        found = survey(root, Pairing(pairs, [], [], []), self.settings["foreground"], self.settings["channel"])
+        for example in found.examples:
+            example.name = example.pair.image.name
+        return found, [assigned[example.name] for example in found.examples]
+
+    def label(self, example: Example) -> int:
+        return int(example.name.split("-")[1].removeprefix("g")) - 1
+
+
+class Emds5(Emds6):
+    """EMDS-5: images 01 to 20 of each class of EMDS-6."""
+
+    PER_CLASS = 20
+    CREDIT = (
+        "EMDS-5, by Chen Li, Xuemin Zhu, Bolin Lu, Jinghua Zhang, Fangshu Ma and Yanling Zou, Northeastern "
+        "University; the same images are in EMDS-6 under CC BY 4.0."
+    )
+    WHERE = "Download https://github.com/NEUZihan/EMDS-5, unpack it, and pass --data=FOLDER."
+
+    @classmethod
+    def options(cls, url: str = _EMDS5_URL) -> dict[str, Any]:
+        return {"url": url}
+
+    @classmethod
+    def locate(cls, settings: Mapping[str, Any]) -> Path:
+        if settings["path"]:
+            return super().locate(settings)
+        url = cls.options(**settings["options"])["url"]
+
+        def download(folder: Path) -> None:
+            console.say(f"Downloading EMDS-5 from {url}")
+            archive = folder / "archive.zip"
+            try:
+                with urllib.request.urlopen(url, timeout=60) as response, archive.open("wb") as file:
+                    shutil.copyfileobj(response, file)
+                with zipfile.ZipFile(archive) as packed:
+                    packed.extractall(folder)
+            except (OSError, zipfile.BadZipFile) as error:
+                raise UserError(f"Cannot fetch {url}: {error}. {cls.WHERE}") from error
+            archive.unlink()
+            if not cls.recognises(folder):
+                raise UserError(f"{url} does not hold EMDS-5. {cls.WHERE}")
+
+        return cache.cached(f"emds5-download-{files.digest(url)}", download, settings["cache"])

@@ -1,0 +1,44 @@
+"""Drawn images, for the demos and the tests."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from microseg_jax.tfds_builders import drawing
+from microseg_jax.tfds_builders.base import Builder, Job, Labelled
+
+from microseg_jax.data.survey import pixel_digest
+from microseg_jax.errors import UserError, unknown
+
+_FORMS = {"pond": (drawing.pond, 96, 128), "frames": (drawing.smear, 516, 772)}
+
+
+class Synthetic(Builder):
+    """Synthetic translucent organisms among debris: large ones ("pond"), or tiny ones in large "frames"."""
+
+    CREDIT = "Synthetic images: their scores are no evidence of accuracy on real ones."
+
+    @classmethod
+    def options(cls, form: str = "pond", count: int = 200, height: int = 0, width: int = 0) -> dict[str, Any]:
+        if form not in _FORMS:
+            raise unknown("data.options.form", form, _FORMS)
+        return {"form": form, "count": count, "height": height or _FORMS[form][1], "width": width or _FORMS[form][2]}
+
+    @classmethod
+    def locate(cls, settings: Mapping[str, Any]) -> None:
+        if settings["path"]:
+            raise UserError("The dataset 'synthetic' is drawn, and reads no folder. Set data.name to 'image_folder'.")
+
+    def jobs(self) -> Mapping[str, Sequence[Job]]:
+        options = self.options(**self.settings["options"])
+        jobs = [functools.partial(self._draw, number, options) for number in range(options["count"])]
+        held_out = max(round(0.15 * len(jobs)), 1)
+        return {"test": jobs[:held_out], "validation": jobs[held_out : 2 * held_out], "train": jobs[2 * held_out :]}
+
+    def _draw(self, number: int, options: Mapping[str, Any]) -> Iterator[Labelled]:
+        random = np.random.default_rng([self.settings["split_seed"], number])
+        image, mask = _FORMS[options["form"]][0](random, options["height"], options["width"])
+        record = {"name": f"synthetic-{number:04}.jpg", "digest": pixel_digest(image)}
+        yield record | {"image": imagecodecs.jpeg8_encode(image, level=95)}, mask

@@ -1,0 +1,106 @@
+"""TVMI3K. Its folder names are not published, so this builder goes by the rules for any folder."""
+
+import collections
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+from microseg_jax.tfds_builders.base import FolderBuilder, Record
+from scipy import ndimage
+
+from microseg_jax.console import some
+from microseg_jax.data import listing, pairing, splits, tiff
+from microseg_jax.data.pairing import Pair
+from microseg_jax.data.survey import Example, Survey, raise_problems, survey
+from microseg_jax.errors import UserError
+
+PUBLISHED = {"Train frames": 2305, "Train background frames": 344, "Test frames": 853, "Test background frames": 290}
+_EXPECTED = (
+    "Expected the folders Train and Test, each with a folder of images and a folder of masks of the same stems: "
+    "2,305 and 853 frames, of which 344 and 290 show background only and may lack a mask."
+)
+_RUNS, _HELD_OUT_RUNS = 20, 2  # A run of the real Train is 115 frames, about two videos.
+_GUARD = 0.02  # Of Train: about one video.
+
+
+class Tvmi3k(FolderBuilder):
+    """TVMI3K: 3,158 phase-contrast frames of Trichomonas vaginalis, 3088x2064, from 80 videos."""
+
+    CREDIT = "TVMI3K, by Li, Liu, Wang, Wang and Xiang (MICCAI 2022, arXiv:2207.00973)."
+    WHERE = "Download it from https://zenodo.org/record/6813974, unpack it, and pass --data=FOLDER."
+
+    @classmethod
+    def options(cls, check_counts: bool = True) -> dict[str, Any]:
+        return {"check_counts": check_counts}
+
+    @classmethod
+    def recognises(cls, folder: Path) -> bool:
+        names = pairing.parse_folder(folder, listing.list_folder(folder).images)
+        frames = collections.Counter(name.split for name in names if name.role == "image")
+        return (frames["train"], frames["test"]) == (PUBLISHED["Train frames"], PUBLISHED["Test frames"])
+
+    def examine(self, root: Path) -> tuple[Survey, list[str]]:
+        paired = pairing.pair_folder(root)
+        pairs = paired.pairs + [Pair(name.path, None, name.split) for name in paired.unmasked]
+        paired.pairs, paired.unmasked = [pair for pair in pairs if pair.split], []
+        folders = collections.Counter(path.parent.relative_to(root) for path in listing.list_folder(root).images)
+        layout = f"Found in {root}: {some([f'{name} ({n} files)' for name, n in folders.items()], 12) or 'no images'}."
+        if {pair.split for pair in paired.pairs if pair.mask} != {"train", "test"}:
+            raise UserError(f"{layout} {_EXPECTED} {self.WHERE}")
+
+        found = survey(root, paired, self.settings["foreground"], self.settings["channel"])
+        raise_problems(found.problems and [*found.problems, f"{layout} {_EXPECTED}"])
+        counts = dict.fromkeys(PUBLISHED, 0)
+        for example in found.examples:
+            counts[f"{str(example.pair.split).title()} frames"] += 1
+            counts[f"{str(example.pair.split).title()} background frames"] += not example.foreground_pixels
+        tally = f"{layout} That gives " + ", ".join(f"{count} {what}" for what, count in counts.items()) + "."
+        if counts != PUBLISHED and self.options(**self.settings["options"])["check_counts"]:
+            raise UserError(f"{tally} {_EXPECTED} To use it as it is, pass --config.data.options.check_counts=False.")
+
+        train = [example for example in found.examples if example.pair.split == "train"]
+        carved = carve_validation(train, self.settings["split_seed"])
+        found.examples = [example for example in found.examples if carved.get(example.name, "test")]
+        assigned = [carved.get(example.name, "test") for example in found.examples]
+        found.notes += [
+            tally,
+            f"Validation: {assigned.count('validation')} Train frames in runs of consecutive names; "
+            f"{list(carved.values()).count('')} frames that may share their videos are left out.",
+        ]
+        return found, assigned
+
+    def _features(self) -> dict[str, Any]:
+        return super()._features() | {"edge": tfds.features.Scalar(np.str_)}
+
+    def _encode_labels(self, labels: np.ndarray) -> Record:
+        edge = ndimage.morphological_gradient((labels > 0) * np.uint8(255), size=3)
+        return super()._encode_labels(labels) | {"edge": tiff.encode(edge)}
+
+
+def carve_validation(train: list[Example], seed: int) -> dict[str, str]:
+    """Name -> "train", "validation", or "" for a frame left out.
+
+    Frames of a video are near-copies, and a run's ends may cut a video, so its neighbours are not trained on.
+    Where names tell the video, as in "12_0345", the rest of each cut video is left out instead.
+    """
+    ordered = sorted(train, key=lambda example: _natural(example.name))
+    runs = [
+        run for run in np.array_split(np.arange(len(ordered)), _RUNS) if any(ordered[i].foreground_pixels for i in run)
+    ]
+    runs.sort(key=lambda run: splits.rank(seed, ordered[run[0]].name))
+    held = np.zeros(len(ordered), bool)
+    for run in runs[: min(_HELD_OUT_RUNS, len(runs) - 1)]:
+        held[run] = True
+    near = ndimage.maximum_filter1d(held, 2 * max(round(_GUARD * len(ordered)), 1) + 1)
+    videos = np.array([re.sub(r"\d+(?=\D*$)", "", example.name) for example in ordered])
+    if len(set(videos)) >= 2 * _HELD_OUT_RUNS + 2:
+        near = np.isin(videos, videos[held])
+    choices = np.where(held, "validation", np.where(near, "", "train")).tolist()
+    return {example.name: choice for example, choice in zip(ordered, choices, strict=True)}
+
+
+def _natural(text: str) -> list[Any]:
+    """Sorts "9" before "10"."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]

@@ -1,0 +1,29 @@
+"""Finds microorganisms in microscope images, with UR-Net and TVNet in JAX."""
+
+import pkgutil
+from typing import Any
+
+# Imported on first use, so that `microseg --help` does not wait for JAX.
+_API = {
+    "Segmenter": "microseg_jax.inference.segmenter:Segmenter",
+    "UserError": "microseg_jax.errors:UserError",
+    "evaluate": "microseg_jax.inference.evaluation:evaluate",
+    "load_config": "microseg_jax.config:load_config",
+    "losses": "microseg_jax.losses:",
+    "models": "microseg_jax.models:",
+    "read_image": "microseg_jax.data.images:read_image",
+    "read_planes": "microseg_jax.data.images:read_planes",
+    "sweep": "microseg_jax.training.sweeps:sweep",
+    "train": "microseg_jax.training.run:train",
+}
+__all__ = list(_API)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _API:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(_API[name])
+
+
+def __dir__() -> list[str]:
+    return __all__

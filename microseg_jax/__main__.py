@@ -1,0 +1,3 @@
+from microseg_jax.main import main
+
+main()

@@ -1,0 +1,106 @@
+"""The command line's flags."""
+
+import argparse
+import math
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+_OVERRIDE = "--config."
+
+
+def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
+    """The flags, with each `--config.x.y=v` in `.overrides` as text. With no command, the command is `train`."""
+    words, overrides = [], {}
+    remaining = iter(sys.argv[1:] if argv is None else argv)
+    for word in remaining:
+        if word.startswith(_OVERRIDE):
+            key, equals, value = word.removeprefix(_OVERRIDE).partition("=")
+            overrides[key] = value if equals else next(remaining, "")
+        else:
+            words.append(word)
+    if words and words[0].startswith("-") and words[0] not in ("-h", "--help"):
+        words.insert(0, "train")
+    parser = _parser()
+    flags = parser.parse_args(words or ["--help"])
+    if overrides and "config" not in flags:
+        parser.error(f"{flags.command} takes no {_OVERRIDE}* overrides")
+    flags.overrides = overrides
+    return flags
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("microseg", description="Finds microorganisms in microscope images.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, description: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=description, description=description, allow_abbrev=False)
+
+    predict = command("predict", "Segment image files and folders; write masks, counts and sizes.")
+    train = command("train", "Train a model, or resume a workdir; then score it on the test split.")
+    check = command("check", "Say how a folder of images and masks is read, and list every problem in it.")
+    evaluate = command("evaluate", "Score a model on labelled data.")
+    score = command("score", "Score any tool's saved masks or probability maps.")
+    sweep = command("sweep", "Train a config's variants and seeds, and compare them.")
+    info = command("info", "Print a model's size, fetching neither weights nor data.")
+
+    def shared(owners: Sequence[argparse.ArgumentParser], name: str, help: str, **options: object) -> None:
+        for owner in owners:
+            owner.add_argument(name, help=help, **options)  # type: ignore[arg-type]
+
+    shared([train, sweep, info], "--config", "a shipped config's name, or a file; change a key with --config.x.y=v")
+    shared([train, sweep], "--workdir", "the folder or gs:// path for checkpoints, model and report", required=True)
+    shared([train, sweep, evaluate], "--data", "your copy of the dataset, which is only read")
+    shared([check], "--data", "a folder of images and masks", required=True, type=Path)
+    shared([predict, evaluate], "--model", "a workdir, or the model folder in it")
+    shared([predict, evaluate, score], "--out", "the folder for the results", required=True, type=Path)
+    readers = [train, sweep, check, evaluate, score]
+    shared(
+        readers, "--foreground", "which mask values are organisms: a class value, '#rrggbb', any, or dark", default=""
+    )
+    shared([train, sweep, check, predict], "--channel", "use this channel alone, counted from 0", type=int)
+    shared(
+        [train, sweep, check],
+        "--group",
+        "keep related images in one split: 'folder', or a regular expression",
+        default="",
+    )
+    shared([check, info], "--json", "print JSON", action="store_true")
+    shared([train, sweep], "--distributed", "join the other hosts of this TPU pod or Slurm job", action="store_true")
+    shared([train, sweep], "--coordinator", "or join them at this HOST:PORT, with the next two flags")
+    shared([train, sweep], "--num-processes", "how many processes take part", type=int)
+    shared([train, sweep], "--process-id", "this one's number, from 0", type=int)
+
+    evaluate.add_argument("--split", choices=("train", "validation", "test", "all"), default="test")
+    score.add_argument("--pred", type=Path, required=True, help="a folder of masks or probability maps")
+    score.add_argument("--truth", type=Path, required=True, help="a folder of true masks, with the same names")
+    score.add_argument("--only-predicted", action="store_true", help="skip true masks that have no prediction")
+    predict.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="image files, or folders of them")
+    predict.add_argument(
+        "--threshold", type=float, default=0.5, help="the probability above which a pixel counts (0.5)"
+    )
+    predict.add_argument("--min-area", type=float, default=0, help="drop objects of fewer pixels than this")
+    predict.add_argument("--pixel-size", type=_positive, help="micrometres a pixel, instead of the files' metadata")
+    predict.add_argument(
+        "--split-touching", action="store_true", help="cut touching organisms apart; else they count as one"
+    )
+    predict.add_argument("--flips", action="store_true", help="average over four mirror images, at four times the cost")
+    for product, what in (
+        ("probability", "8-bit probability maps"),
+        ("uncertainty", "8-bit uncertainty maps"),
+        ("labels", "TIFFs in which each object has its number"),
+        ("rois", "outlines for ImageJ's ROI Manager"),
+    ):
+        predict.add_argument(
+            f"--{product}", dest="save", action="append_const", const=product, help=f"also write {what}"
+        )
+    return parser
+
+
+def _positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number above 0, such as 0.65")

@@ -1,0 +1,62 @@
+"""The `model/` folder: all that prediction needs, as JSON and safetensors."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from microseg_jax import files
+from microseg_jax.config import Config
+from microseg_jax.data.intensity import Windows
+from microseg_jax.errors import UserError
+from microseg_jax.models.variables import Variables
+
+FORMAT_VERSION = 1
+_WEIGHTS = "weights.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class SavedModel:
+    config: Config
+    variables: Variables
+    windows: Windows
+    trained_on: Sequence[str] = ()  # Digests of the training images, which `evaluate` keeps out of a test.
+
+    def digest(self) -> str:
+        """Equal for models that predict alike."""
+        weights = hashlib.sha256()
+        for _, array in sorted(flatten_dict(self.variables).items()):
+            weights.update(np.ascontiguousarray(array).data)
+        return files.digest([weights.hexdigest(), self.config["model"], self.config["data"], self.windows])
+
+    def save(self, folder: files.PathLike) -> None:
+        place = files.absolute(folder)
+        arrays = {name: np.ascontiguousarray(array) for name, array in flatten_dict(self.variables, sep="/").items()}
+        files.write(place / _WEIGHTS, safetensors.numpy.save(arrays))
+        description = {"config": self.config, "intensity": self.windows, "trained_on": self.trained_on}
+        files.write_json(place / "config.json", {"format_version": FORMAT_VERSION, **description})
+
+    @classmethod
+    def load(cls, path: files.PathLike) -> "SavedModel":
+        """`path` is a workdir, or the `model/` folder in it."""
+        place = files.absolute(path)
+        place = place if (place / _WEIGHTS).exists() else place / "model"
+        if not (place / _WEIGHTS).exists():
+            raise UserError(f"{path} holds no model. Pass the workdir of `microseg train`, or the model folder in it.")
+        try:
+            description = files.read_json(place / "config.json")
+            check_format(place, description["format_version"], FORMAT_VERSION)
+            variables = unflatten_dict(safetensors.numpy.load((place / _WEIGHTS).read_bytes()), sep="/")
+            return cls(description["config"], variables, description["intensity"], description["trained_on"])
+        except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
+            raise UserError(f"The model in {place} is damaged ({error}). Copy it again.") from error
+
+
+def check_format(place: files.PathLike, found: int, known: int) -> None:
+    if found > known:
+        raise UserError(
+            f"{place} has format version {found}, and this release reads up to {known}. Upgrade microseg_jax."
+        )

@@ -1,0 +1,118 @@
+"""Orbax checkpoints. Each holds the latest state and the best weights so far; the last two are kept."""
+
+import dataclasses
+import zlib
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from etils import epath
+
+from microseg_jax import console, files
+from microseg_jax.errors import UserError
+from microseg_jax.inference.saved_model import check_format
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass
+class Progress:
+    step: int = 0  # Also the position in the data, since a batch depends only on its step.
+    term_sums: dict[str, float] = dataclasses.field(default_factory=dict)  # Over the epoch so far.
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # The lines of metrics.jsonl.
+    best_epoch: int = 0
+    seconds: float = 0.0
+
+    @property
+    def number(self) -> int:
+        """Names the checkpoint. An epoch's validation counts too, since a run may be saved before it and after."""
+        return self.step + len(self.history)
+
+
+@dataclasses.dataclass
+class Checkpoint:
+    arrays: dict[str, Any]  # "state" and "best", on the host.
+    progress: Progress
+
+
+class Checkpoints:
+    """Used by the primary host alone: the state is replicated, so it has all of it."""
+
+    def __init__(self, folder: epath.Path) -> None:
+        self.folder = folder
+        self._writer = ThreadPoolExecutor(1)
+        self._saving: Future[None] | None = None
+
+    def save(self, checkpoint: Checkpoint, afterwards: Callable[[], None]) -> None:
+        """Returns at once, and writes in the background."""
+        self.wait()
+        self._saving = self._writer.submit(self._write, checkpoint, afterwards)
+
+    def wait(self) -> None:
+        saving, self._saving = self._saving, None
+        if saving and (error := saving.exception()):
+            cause = str(error).partition(" [")[0]
+            raise UserError(
+                f"Cannot save in {self.folder.parent}: {cause}. The last checkpoint is whole. "
+                "Free some space or mend the permissions, and rerun the command."
+            ) from error
+
+    def restore(self, like: dict[str, Any]) -> Checkpoint | None:
+        """The newest checkpoint that is whole."""
+        damaged: list[epath.Path] = []
+        for path in reversed(self._saved()):
+            try:
+                checkpoint = self._read(path, like)
+            except UserError:
+                raise
+            except Exception as error:  # Orbax and TensorStore fail in many ways.
+                console.say(f"The checkpoint {path} is damaged ({str(error).partition(' [')[0][:120]}).")
+                damaged.append(path)
+                continue
+            if damaged:
+                console.say(f"Falling back to the checkpoint before it, from step {checkpoint.progress.step}.")
+            for broken in damaged:
+                broken.rmtree()
+            return checkpoint
+        if damaged:
+            raise UserError(f"No checkpoint in {self.folder} can be read. Restore one, or use another --workdir.")
+        return None
+
+    def _saved(self) -> list[epath.Path]:
+        paths = self.folder.iterdir() if self.folder.exists() else ()
+        return sorted((path for path in paths if path.name.isdecimal()), key=lambda path: int(path.name))
+
+    def _write(self, checkpoint: Checkpoint, afterwards: Callable[[], None]) -> None:
+        path, progress = self.folder / str(checkpoint.progress.number), vars(checkpoint.progress)
+        if not path.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            description = {"format_version": FORMAT_VERSION, "checksum": _checksum(checkpoint), "progress": progress}
+            _checkpointer().save(path, checkpoint.arrays, custom_metadata=description)
+        kept = self._saved()[-2:]
+        for other in self.folder.iterdir():
+            if other not in kept and other.name.partition(".")[0].isdecimal():  # Old, or left by a killed save.
+                other.rmtree()
+        afterwards()
+
+    def _read(self, path: epath.Path, like: dict[str, Any]) -> Checkpoint:
+        description = _checkpointer().metadata(path).custom_metadata
+        check_format(path, description["format_version"], FORMAT_VERSION)
+        checkpoint = Checkpoint(_checkpointer().restore(path, like), Progress(**description["progress"]))
+        if _checksum(checkpoint) != description["checksum"]:
+            raise ValueError("its checksum is wrong")
+        return checkpoint
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
+    return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+
+
+def _checksum(checkpoint: Checkpoint) -> int:
+    checksum = zlib.crc32(files.digest(vars(checkpoint.progress)).encode())
+    for leaf in jax.tree.leaves(checkpoint.arrays):
+        checksum = zlib.crc32(np.ascontiguousarray(leaf).data, checksum)
+    return checksum

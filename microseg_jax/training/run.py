@@ -1,0 +1,128 @@
+"""A whole run: start or resume, train, score, report."""
+
+import contextlib
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from microseg_jax import config as configuration
+from microseg_jax import console, files
+from microseg_jax.config import Config
+from microseg_jax.data.frames import Dataset
+from microseg_jax.errors import UserError
+from microseg_jax.inference import evaluation, score_files
+from microseg_jax.inference.saved_model import SavedModel
+from microseg_jax.inference.segmenter import Segmenter
+from microseg_jax.reporting import run_report
+from microseg_jax.tfds_builders import prepare
+from microseg_jax.training import hosts, inputs, lock
+from microseg_jax.training.checkpoints import Checkpoint, Checkpoints, Progress
+from microseg_jax.training.devices import Devices
+from microseg_jax.training.logs import Logs
+from microseg_jax.training.loop import Loop, steps_per_epoch
+from microseg_jax.training.step import Experiment
+from microseg_jax.training.stopping import Stop
+from microseg_jax.training.workdir import Workdir
+
+
+def train(config: str | ConfigDict | Mapping[str, Any], workdir: files.PathLike) -> dict[str, float]:
+    """Trains, or resumes what `workdir` holds. Returns the test scores or, with `score.test` off, validation's.
+
+    Only the primary host touches the workdir.
+    """
+    requested = configuration.load(config)
+    with contextlib.ExitStack() as held:
+        return _Run(Workdir(workdir), held).execute(requested)
+
+
+class _Run:
+    def __init__(self, workdir: Workdir, held: contextlib.ExitStack) -> None:
+        self.workdir, self.held, self.stop = workdir, held, Stop()
+        self.checkpoints = Checkpoints(workdir.path / "checkpoints")
+
+    def execute(self, requested: Config) -> dict[str, float]:
+        experiment = Experiment.build(requested, Devices(requested["parallel"]))
+        config, start = hosts.from_primary(lambda: self._open(experiment))
+        split = "test" if config["score"]["test"] else "validation"
+        if start:
+            dataset = prepare.prepare(config["data"], config["data"]["fingerprint"])
+            self.held.enter_context(self.stop.listening())
+            end = self._train(experiment, config, dataset, start)
+            self._score(config, dataset, end, split)
+        metrics = hosts.from_primary(lambda: self.workdir.metrics(split))
+        if hosts.is_primary():
+            console.say(f"{split.title()}: {score_files.headline(metrics)}. Open {self.workdir.report}")
+        return metrics
+
+    def _open(self, experiment: Experiment) -> tuple[Config, Checkpoint | None]:
+        """The resolved config, and what to start from unless all is done. Changes nothing until all checks pass."""
+        config = self.workdir.resume(experiment.config)
+        fingerprint = prepare.fingerprint(config["data"])
+        self.held.enter_context(lock.exclusive(self.workdir.path))
+        config = self.workdir.resume(experiment.config)  # Again, now that no other run can change it.
+        inputs.check_fingerprint(config, fingerprint)
+        if self.workdir.is_finished(config):
+            return config, None
+        config = inputs.resolve_data(config, fingerprint)
+
+        blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), experiment.variable_shapes)
+        start = self.checkpoints.restore({"state": experiment.initial_state(blank), "best": blank})
+        if start:
+            console.say(f"Resuming from step {start.progress.step}.")
+        elif (self.workdir.path / "model").exists():
+            raise UserError(f"{self.workdir.path} has a model but no checkpoint to resume. Choose another --workdir.")
+        else:
+            first = inputs.first_variables(experiment)
+            start = Checkpoint({"state": experiment.initial_state(first), "best": first}, Progress())
+        begun = len(start.progress.history) + bool(start.progress.term_sums)
+        if config["train"]["epochs"] < begun:
+            raise UserError(f"{self.workdir.path} has reached epoch {begun}. Set train.epochs to that or more.")
+        self.workdir.begin(config)
+        return config, start
+
+    def _train(self, experiment: Experiment, config: Config, dataset: Dataset, start: Checkpoint) -> Checkpoint:
+        def save(checkpoint: Checkpoint) -> None:
+            model = _best_model(config, dataset, checkpoint)
+            self.checkpoints.save(checkpoint, afterwards=lambda: model.save(self.workdir.path / "model"))
+
+        stores = inputs.open_stores(config, dataset)
+        with contextlib.ExitStack() as closing:
+            closing.callback(self.checkpoints.wait)
+            logs = closing.enter_context(contextlib.closing(Logs(self.workdir.path))) if hosts.is_primary() else None
+            log = logs.update if logs else lambda history: None
+            log(start.progress.history)
+            if hosts.is_primary():
+                console.say(
+                    f"Training on {len(stores['train'])} images for {config['train']['epochs']} epochs of "
+                    f"{steps_per_epoch(config['train'], len(stores['train']))} steps, on {jax.device_count()} x "
+                    f"{jax.devices()[0].device_kind}. The first step waits for compilation."
+                )
+            return Loop(experiment, stores, start, self.stop, save, log).run()
+
+    def _score(self, config: Config, dataset: Dataset, end: Checkpoint, shown: str) -> None:
+        """Each host scores its share of the images."""
+        segmenter = Segmenter(_best_model(config, dataset, end))
+        for split in dict.fromkeys(["validation"] * config["score"]["validation"] + [shown]):
+            places = [(split, index) for index in range(jax.process_index(), dataset.size(split), jax.process_count())]
+            scores = evaluation.score_frames(segmenter, dataset, places, config["score"])
+            ours = dict(itertools.takewhile(lambda _: self.stop.received is None, scores))
+            shares = hosts.gather(ours if self.stop.received is None else None)
+            if None in shares:
+                raise self.stop.error(end.progress.step)
+            scored = {place: score for share in shares if share for place, score in share.items()}
+            if not scored:
+                raise UserError(f"Every {split} frame is empty. Set score.empty_frames=True to score them.")
+            if hosts.is_primary():
+                metrics = score_files.write(self.workdir.scores(split), list(scored.values()))
+        if hosts.is_primary():
+            results = evaluation.split_results(segmenter, dataset, shown, scored, metrics)
+            page = run_report.render(config, dataset.credit, results, **vars(end.progress))
+            files.write(self.workdir.report, page)
+
+
+def _best_model(config: Config, dataset: Dataset, checkpoint: Checkpoint) -> SavedModel:
+    return SavedModel(config, checkpoint.arrays["best"], dataset.windows, sorted(dataset.digests["train"].values()))

@@ -145,8 +145,8 @@ def pair_folder(root: Path) -> Pairing:
     if not by_role["image"] or not by_role["mask"]:
         problems, unmasked = (
             [
-                f"{root} has {len(by_role['image'])} images and {len(by_role['mask'])} masks. Pass the folder that holds "
-                "both, as in images/a.png with masks/a.png, or a.png with a_mask.png."
+                f"{root} has {len(by_role['image'])} images and {len(by_role['mask'])} masks. Pass the folder "
+                "that holds both, as in images/a.png with masks/a.png, or a.png with a_mask.png."
             ],
             [],
         )

@@ -25,7 +25,7 @@ class ImageScore:
 
     def row(self) -> dict[str, Any]:
         scores = {key: value for key, value in summarise([self]).items() if not key.endswith(_ONLY_FOR_SETS)}
-        counts = {"objects": self.objects.predicted, "true_objects": self.objects.true}
+        counts = {**self.pixels._asdict(), "objects": self.objects.predicted, "true_objects": self.objects.true}
         return {
             "image": self.name,
             "class": self.class_name,

@@ -1,0 +1,97 @@
+"""Runs a config's variants and seeds, each as an ordinary run in a workdir of its own."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from microseg_jax import config as configuration
+from microseg_jax import console, files
+from microseg_jax.config import Config
+from microseg_jax.errors import UserError
+from microseg_jax.tfds_builders import prepare
+from microseg_jax.training import hosts, inputs, lock, run, sweep_summary
+from microseg_jax.training.sweep_summary import Variant
+from microseg_jax.training.workdir import Workdir
+
+
+def sweep(config: str | ConfigDict | Mapping[str, Any], workdir: files.PathLike) -> str:
+    """Finishes every run that it can, and raises afterwards if any failed. Returns the table as Markdown."""
+    base, root = configuration.load(config), files.absolute(workdir)
+    changes = _variants(base)
+    variants = [Variant(name) for name in changes]
+    fingerprints: dict[str, str] = {}
+    failures = []
+    with contextlib.ExitStack() as held:
+
+        def open_root() -> None:
+            if not (root / "runs").exists() and any((root / name).exists() for name in ("report.html", "config.json")):
+                raise UserError(f"{root} holds other results than a sweep's. Choose another --workdir.")
+            fingerprints[files.digest(base["data"])] = prepare.fingerprint(base["data"])
+            held.enter_context(lock.exclusive(root))
+
+        hosts.from_primary(open_root)
+        for seed in base["sweep"]["seeds"]:  # Seed by seed, so that an early look already compares like with like.
+            for variant in variants:
+                place = Workdir(root / "runs" / _folder(variant.name) / f"seed{seed}")
+                try:
+                    own = {"seed": seed, "score.validation": True, "sweep.variants": [], "sweep.seeds": []}
+                    _run(configuration.load(base, changes[variant.name] | own), place, root, fingerprints)
+                    variant.runs[seed] = place
+                except Exception as error:  # A user's own term or model may fail in any way.
+                    cause = error if isinstance(error, UserError) else repr(error)
+                    failures.append(f"{variant.name}, seed {seed}: {cause}")
+                    console.say(f"Failed: {failures[-1]}")
+        table = hosts.from_primary(lambda: _summarise(root, base, variants, failures))
+    if failures:
+        console.say(table)
+        raise UserError("\n- ".join(["Some runs failed; the summary holds the others:", *failures]))
+    return table
+
+
+def _variants(config: Config) -> dict[str, dict[str, Any]]:
+    listed, seeds = config["sweep"]["variants"], config["sweep"]["seeds"]
+    names = [variant.get("name") if isinstance(variant, Mapping) else None for variant in listed]
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise UserError("sweep.variants must list entries such as {'name': 'dice', 'loss': 'dice'}. See demo_losses.")
+    if len({_folder(str(name)).casefold() for name in names}) < len(names):
+        raise UserError(f"Two of sweep.variants have the same name, but for case or punctuation: {names}. Rename one.")
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise UserError(f"sweep.seeds is {seeds}, but must list different seeds, such as [0, 1, 2].")
+    return {variant["name"]: {key: value for key, value in variant.items() if key != "name"} for variant in listed}
+
+
+def _folder(name: str) -> str:
+    return re.sub(r"[^\w+=.-]|^\.", "_", name)
+
+
+def _run(config: Config, place: Workdir, root: files.PathLike, fingerprints: dict[str, str]) -> None:
+    def finished() -> bool:
+        resumed, data = place.resume(config), files.digest(config["data"])
+        if data not in fingerprints:
+            fingerprints[data] = prepare.fingerprint(resumed["data"])
+        inputs.check_fingerprint(resumed, fingerprints[data])
+        if not (done := place.is_finished(resumed)):
+            console.say(f"\nRunning {place.path.parent.name}, {place.path.name}")
+            (files.absolute(root) / "sweep.json").unlink(missing_ok=True)
+        return done
+
+    if not hosts.from_primary(finished):
+        run.train(config, place.path)
+        jax.clear_caches()  # The next seed finds its programs in the compilation cache on disk.
+
+
+def _summarise(folder: files.PathLike, config: Config, variants: list[Variant], failures: list[str]) -> str:
+    """sweep.json says what the summary was made from, so that an unchanged one is not made again."""
+    root, made_from = files.absolute(folder), {"config": config, "failures": failures}
+    if not any(variant.runs for variant in variants):
+        return ""
+    whole = all((root / name).exists() for name in ("sweep.json", "summary.csv", "summary.md", "report.html"))
+    if not whole or files.digest(files.read_json(root / "sweep.json")) != files.digest(made_from):
+        sweep_summary.write(root, config, variants, failures)
+        files.write_json(root / "sweep.json", made_from)
+    console.say(f"Open {root / 'report.html'}")
+    return (root / "summary.md").read_bytes().decode()

@@ -1,0 +1,58 @@
+"""Sets up a virtual environment in .venv with the tested versions, and runs something in it.
+
+python scripts/run.py demo        trains, scores and reports on synthetic images, in runs/demo
+python scripts/run.py test [...]  runs the tests; further arguments go to pytest
+python scripts/run.py lint        runs ruff, mypy and import-linter
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = ROOT / ".venv"
+VERSIONS = ROOT / "scripts" / "tested-versions.txt"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+
+
+def call(program: str, *arguments: str) -> None:
+    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
+        sys.exit(status)
+
+
+def install(extra: str) -> None:
+    wanted = hashlib.sha256(VERSIONS.read_bytes() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    stamp = ENVIRONMENT / f"installed-{extra}"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Installing into {ENVIRONMENT}", flush=True)
+    venv.create(ENVIRONMENT, with_pip=True)
+    pip = "python", "-m", "pip", "install", "--quiet", "--constraint", str(VERSIONS)
+    call(*pip, "--editable", f".[{extra}]" if extra else ".")
+    if extra:
+        call(*pip, "--no-deps", "pysodmetrics")  # An oracle for the tests; it would pin an old NumPy.
+    stamp.write_text(wanted)
+
+
+def main(task: str = "", *arguments: str) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 - this script runs before anything checks the version
+        sys.exit("microseg_jax needs Python 3.11 or later.")
+    if task not in ("demo", "test", "lint"):
+        sys.exit(__doc__)
+    install("" if task == "demo" else "dev")
+    if task == "demo":
+        call("microseg", "train", "--config=demo", "--workdir=runs/demo", *arguments)
+    elif task == "test":
+        call("pytest", "--numprocesses=2", "--dist=worksteal", *arguments)
+    else:
+        call("ruff", "check")
+        call("ruff", "format", "--check")
+        call("mypy")
+        call("lint-imports")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,92 @@
+import csv
+from pathlib import Path
+
+import flax.linen as nn
+import numpy as np
+import pytest
+from PIL import Image
+
+from microseg_jax import config
+from microseg_jax.inference.saved_model import SavedModel
+from microseg_jax.main import main
+
+TINY = {
+    "model": {"name": "unet", "encoder": "", "width": 4, "levels": 2},
+    "data.image_size": 32,
+    "train": {"epochs": 3, "steps_per_epoch": 20, "learning_rate": 0.02},
+}
+TINY_FLAGS = [f"--config.{key}={value}" for key, value in TINY.items()]
+
+
+def tiny(changes=None):
+    small = config.load("demo", TINY | {"data.options.count": 36})
+    return config.load(small, changes)
+
+
+class Darkness(nn.Module):
+    """Marks pixels darker than about 115, seen through a blur of `reach` pixels."""
+
+    reach: int = 1
+
+    @nn.compact
+    def __call__(self, image):
+        gain = self.param("gain", nn.initializers.constant(8), ())
+        grey = image.mean(-1, keepdims=True)
+        return {"logits": -gain * nn.avg_pool(grey, (self.reach,) * 2, padding="SAME", count_include_pad=False)}
+
+
+def darkness_model(changes=None, windows=None):
+    settings = {"model": {"name": "helpers:Darkness", "encoder": ""}, "data": {"tiles": True, "image_size": 64}}
+    return SavedModel(config.load(settings, changes), {"params": {"gain": np.array(8, np.float32)}}, windows or {})
+
+
+def ellipse(shape, centre, a, b, degrees=0):
+    y, x = np.indices(shape) - np.reshape(centre, (2, 1, 1))
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return ((x * cos + y * sin) / a) ** 2 + ((y * cos - x * sin) / b) ** 2 <= 1
+
+
+def two_discs(index=0, shape=(70, 110)):
+    """Instance labels."""
+    first, second = ellipse(shape, (25, 28), 10 + index, 10 + index), ellipse(shape, (45, 80), 13, 13)
+    return (first * (1 + index) + second * (3 + 2 * index)).astype(np.uint8)
+
+
+def photograph(labels, seed=0):
+    grey = np.where(labels > 0, 60, 190) + np.random.default_rng(seed).integers(-6, 7, labels.shape)
+    return np.dstack([grey, grey + 10, grey - 10]).astype(np.uint8)
+
+
+def save(path, array, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (array if isinstance(array, Image.Image) else Image.fromarray(array)).save(path, **options)
+    return path
+
+
+def labelled_folder(root, count=8, image="images/{}.png", mask="masks/{}.png"):
+    for index in range(count):
+        save(root / image.format(index), photograph(two_discs(index % 8), index))
+        save(root / mask.format(index), two_discs(index % 8) > 0)
+    return root
+
+
+def cli(*words):
+    main([str(word) for word in words])
+
+
+def refusal(*words):
+    """The one message that a failing command prints."""
+    with pytest.raises(SystemExit) as stop:
+        cli(*words)
+    assert isinstance(stop.value.code, str)
+    return stop.value.code
+
+
+def read_csv(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def snapshot(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and not path.name.endswith("lock"))
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}

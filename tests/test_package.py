@@ -1,0 +1,59 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from helpers import TINY_FLAGS
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        [Path(sys.executable).with_name("microseg")],
+        [sys.executable, "-m", "microseg_jax"],
+        [sys.executable, ROOT / "microseg_jax/main.py"],
+    ],
+)
+def test_three_names_for_one_program_and_no_traceback(program, tmp_path):
+    ended = subprocess.run([*program, "check", "--data=absent"], cwd=tmp_path, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr.count("\n")) == (1, 1)
+    assert ended.stderr.startswith("Error: absent is not a folder")
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "microseg_jax", "--help"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "predict" in ended.stdout
+    assert "numpy" not in ended.stderr
+
+
+def test_the_wheel_holds_every_source_file_and_trains_elsewhere(tmp_path):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__")
+    )
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", source],
+        cwd=tmp_path,
+        check=True,
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    for folder in ("microseg_jax", "configs", "tfds_builders"):
+        shipped = tmp_path / "site/microseg_jax" / folder.removeprefix("microseg_jax")
+        assert all((shipped / path.relative_to(source / folder)).exists() for path in (source / folder).rglob("*"))
+    command = [
+        sys.executable,
+        "-m",
+        "microseg_jax",
+        "--config=demo",
+        "--workdir=w",
+        "--config.train.epochs=0",
+        *TINY_FLAGS[:2],
+    ]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True)
+    assert (tmp_path / "w/report.html").exists()

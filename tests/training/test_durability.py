@@ -1,0 +1,179 @@
+import errno
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import fsspec
+import jax
+import jax.numpy as jnp
+import kill_and_resume
+import numpy as np
+import pytest
+from etils import epath
+from helpers import photograph, snapshot, tiny, two_discs
+
+import microseg_jax as ms
+from microseg_jax import files
+from microseg_jax.data import cache, pipeline
+from microseg_jax.errors import Stopped
+from microseg_jax.inference import evaluation
+from microseg_jax.inference.saved_model import SavedModel
+from microseg_jax.models import variables
+from microseg_jax.training import lock
+from microseg_jax.training.logs import Logs
+from microseg_jax.training.workdir import Workdir
+
+STORED = Path(__file__).parent / "stored"
+
+
+def assert_same_run(ours, theirs):
+    assert all((ours / name).read_bytes() == (theirs / name).read_bytes() for name in kill_and_resume.COMPARED)
+
+
+def signal_at(monkeypatch, owner, name, call, number=signal.SIGTERM):
+    """Sends the signal when a function is called for the n-th time."""
+    original, calls = getattr(owner, name), iter(range(1, 999))
+
+    def replacement(*args):
+        if next(calls) == call:
+            os.kill(os.getpid(), number)
+        return original(*args)
+
+    monkeypatch.setattr(owner, name, replacement)
+
+
+def test_killed_at_random_a_run_ends_bit_identical(tmp_path):
+    assert kill_and_resume.differences(tmp_path, kills=3) == []
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "call", "number"),
+    [(pipeline, "validation_batches", 2, signal.SIGINT), (evaluation, "score_frames", 1, signal.SIGTERM)],
+)
+def test_a_signal_during_evaluation_saves_and_leaves(owner, name, call, number, trained, tmp_path, monkeypatch):
+    signal_at(monkeypatch, owner, name, call, number)
+    with pytest.raises(Stopped) as stop:
+        ms.train(tiny(), tmp_path)
+    assert stop.value.signal_number == number
+    assert not (tmp_path / "metrics.json").exists()
+    ms.train(tiny(), tmp_path)
+    assert_same_run(tmp_path, trained)
+
+
+def test_a_long_validation_is_abandoned_and_repeated(tmp_path, monkeypatch):
+    config = tiny({"train": {"batch_size": 1, "epochs": 1}})
+    signal_at(monkeypatch, pipeline, "validation_batches", 1)
+    with pytest.raises(Stopped, match="step 20"):
+        ms.train(config, tmp_path)
+    assert Workdir(tmp_path).history() == []
+    ms.train(config, tmp_path)
+    assert [line["validation/samples"] for line in Workdir(tmp_path).history()] == [5]
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "emptied"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, trained, tmp_path, capsys):
+    run = shutil.copytree(trained, tmp_path / "run")
+    ms.train(tiny({"train.epochs": 4}), run)
+    whole = shutil.copytree(run, tmp_path / "whole")
+    for path in (path for path in (run / "checkpoints/84").rglob("*") if path.is_file()):
+        data = bytearray(path.read_bytes())
+        if damage == "emptied":
+            path.unlink()
+        elif path.parent.name == "d":
+            data[len(data) // 2] ^= 1
+            path.write_bytes(data[:10] if damage == "cut" else data)
+    (run / "report.html").unlink()
+    ms.train(tiny({"train.epochs": 4}), run)
+    assert "Falling back to the checkpoint before it, from step 60" in capsys.readouterr().err
+    assert_same_run(run, whole)
+
+
+def logarithm(logits, target):
+    """Finite at first, and not once it has pushed the logits below -5."""
+    return jnp.log(1 + logits.mean((1, 2, 3)) / 5)
+
+
+def test_a_non_finite_loss_names_step_and_term_and_is_never_saved(tmp_path):
+    config = tiny({"objective.odd": {"term": f"{__file__}:logarithm", "weight": 50}, "train.checkpoint_seconds": 0})
+    with pytest.raises(ms.UserError, match=r"At step \d+, the loss term 'odd' is nan"):
+        ms.train(config, tmp_path)
+    assert list((tmp_path / "checkpoints").iterdir())
+    with pytest.raises(ms.UserError, match="the loss term 'odd'"):  # It resumes from a finite state.
+        ms.train(config, tmp_path)
+    assert np.isfinite(ms.Segmenter.load(tmp_path)(photograph(two_discs())).probability).all()
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(trained, tmp_path, monkeypatch):
+    def full(*args, **kwargs):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    run = shutil.copytree(trained, tmp_path / "run")
+    before = snapshot(run / "checkpoints") | snapshot(run / "model")
+    with monkeypatch.context() as patch, pytest.raises(ms.UserError, match=r"No space left.*checkpoint is whole"):
+        patch.setattr("orbax.checkpoint.StandardCheckpointHandler.finalize", full)
+        ms.train(tiny({"train.epochs": 4}), run)
+    assert before.items() <= snapshot(run).items()
+    ms.train(tiny({"train.epochs": 4}), run)
+    assert sorted(path.name for path in (run / "checkpoints").iterdir()) == ["63", "84"]
+
+
+def test_a_workdir_of_format_1_predicts_and_trains_on(tmp_path):
+    run = shutil.copytree(STORED / "format_1", tmp_path / "run")
+    probability = ms.Segmenter.load(run)(photograph(two_discs())).probability
+    np.testing.assert_allclose(probability[::8, ::8], files.read_json(STORED / "format_1_probability.json"), atol=1e-4)
+    before = Workdir(run).history()
+    ms.train(tiny({"train.epochs": 4}), run)
+    assert Workdir(run).history()[:-1] == before
+
+
+@pytest.mark.parametrize(("name", "encoder"), [("urnet", "resnet34"), ("urnet", "resnet50"), ("tvnet", "res2net50d")])
+def test_variable_names_are_those_of_format_1(name, encoder):
+    _, shapes = variables.shapes(ms.models.build({"name": name, "encoder": encoder}), 32)
+    layout = files.digest(jax.tree.map(lambda x: x.shape, shapes))
+    assert layout == files.read_json(STORED / "format_1_layouts.json")[f"{name} {encoder}"]
+
+
+@pytest.fixture
+def bucket(monkeypatch, tmp_path):
+    """gs:// paths, served from memory: no locks, no renames in use, and no network."""
+    memory = fsspec.filesystem("memory")
+
+    class Bucket(type(memory)):
+        protocol = "gs"
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return "/" + str(path).removeprefix("gs://").strip("/")
+
+    monkeypatch.setattr(type(epath.backend.fsspec_backend), "_get_filesystem", lambda self, name: Bucket())
+    return epath.Path(f"gs://bucket/{tmp_path.name}")
+
+
+def test_prepared_data_is_shared_through_a_bucket(bucket, tmp_path, monkeypatch):
+    def make(folder):
+        files.write(folder / "deep/records", "made once")
+
+    for host, maker in (("first", make), ("second", None)):
+        monkeypatch.setenv("MICROSEG_CACHE", str(tmp_path / host))
+        assert (cache.cached("key", maker, str(bucket)) / "deep/records").read_text() == "made once"
+
+
+def test_models_logs_and_configs_live_in_a_bucket(bucket, trained):
+    workdir, model = Workdir(bucket), SavedModel.load(trained)
+    workdir.begin(model.config)
+    model.save(bucket / "model")
+    logs = Logs(bucket)
+    logs.update(Workdir(trained).history())
+    logs.close()
+    assert (workdir.resume(tiny()), workdir.history()) == (model.config, Workdir(trained).history())
+    assert SavedModel.load(bucket).digest() == model.digest()
+    assert len(list((bucket / "tensorboard").iterdir())) == 1
+
+
+def test_a_buckets_lock_holds_while_its_run_lives(bucket, monkeypatch):
+    monkeypatch.setattr(lock, "HEARTBEAT_SECONDS", 0.2)
+    files.write(bucket / ".lock", "left by a killed run")
+    with lock.exclusive(bucket), pytest.raises(ms.UserError, match="Another run"), lock.exclusive(bucket):
+        pass
+    assert not (bucket / ".lock").exists()

@@ -1,0 +1,173 @@
+import json
+import re
+import shutil
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from helpers import TINY_FLAGS, cli, labelled_folder, read_csv, refusal, save, snapshot, tiny, two_discs
+
+import microseg_jax as ms
+from microseg_jax import config
+from microseg_jax.models import variables
+from microseg_jax.models.layers import Conv
+from microseg_jax.training import lock, optimizer
+from microseg_jax.training.devices import Devices
+from microseg_jax.training.step import Experiment
+from microseg_jax.training.workdir import Workdir
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "run")
+
+
+def test_a_run_learns_and_leaves_all_its_files(trained):
+    history, metrics = Workdir(trained).history(), Workdir(trained).metrics("test")
+    assert [(line["epoch"], line["step"], line["validation/samples"]) for line in history] == [
+        (e, 20 * e, 5) for e in (1, 2, 3)
+    ]
+    assert history[-1]["loss/mask"] == history[-1]["loss"] < history[0]["loss"]
+    assert metrics["dice"] > 0.6
+    assert metrics["images"] == len(read_csv(trained / "per_image.csv")) == 5
+    assert b"validation/dice" in next((trained / "tensorboard").iterdir()).read_bytes()
+    page = (trained / "report.html").read_text()
+    assert "Synthetic" in page
+    assert {source[:11] for source in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:image/"}
+
+
+def test_the_saved_model_is_the_best_epochs(tmp_path):
+    unsteady = {
+        "train": {"schedule": "staircase", "decay": 30.0, "decay_epochs": 2},
+        "score": {"test": False, "size": 32},
+    }
+    metrics = ms.train(tiny(unsteady), tmp_path)
+    dice = [line["validation/dice"] for line in Workdir(tmp_path).history()]
+    assert metrics["dice"] == pytest.approx(max(dice)) != dice[-1]
+    assert not (tmp_path / "metrics.json").exists()
+
+
+def test_rerunning_a_finished_run_changes_nothing(copy):
+    before = snapshot(copy)
+    cli("train", f"--workdir={copy}")
+    assert ms.train(tiny(), copy) == Workdir(copy).metrics("test")
+    assert snapshot(copy) == before
+
+
+def test_a_run_can_be_extended_but_not_shortened(copy, trained):
+    cli(f"--workdir={copy}", "--config.train.epochs", "4")
+    assert Workdir(copy).history()[:-1] == Workdir(trained).history()
+    assert len(list((copy / "checkpoints").iterdir())) == 2
+    assert "reached epoch 4" in refusal(f"--workdir={copy}", "--config.train.epochs=2")
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--config.train.epoch=4", "Did you mean 'train.epochs'"),
+        ("--config.model.widht=4", "Did you mean 'model.width'"),
+        ("--config.train.epochs=many", "must be of type int"),
+        ("--config.data.image_size=50", "multiple of 32, such as 64"),
+        ("--config.parallel=pamp", "jit, pmap"),
+        ("--config.train.accumulate=3", "nearest that does is 9"),
+        ("--config=demoo", "Did you mean 'demo'"),
+        ("--config.seed=5", "belongs to another config: seed is 0 there and 5 here"),
+        ("--config=unet_emds6", "belongs to another config"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_overwrites_nothing(flag, words, copy):
+    before = snapshot(copy)
+    assert words in refusal("train", f"--workdir={copy}", flag)
+    assert snapshot(copy) == before
+
+
+def test_a_folder_of_other_results_is_not_taken_over(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    assert "report.html" in refusal("train", "--config=demo", f"--workdir={tmp_path}")
+
+
+def test_a_live_workdir_is_refused(copy):
+    with lock.exclusive(Workdir(copy).path):
+        assert "Another run" in refusal(f"--workdir={copy}", "--config.train.epochs=4")
+
+
+def test_own_folder_needs_no_config_and_resumes_as_first_resolved(tmp_path):
+    command = "train", f"--data={labelled_folder(tmp_path / 'data')}", f"--workdir={tmp_path / 'run'}"
+    cli(*command, *TINY_FLAGS, "--config.model.pretrained=False", "--config.train.epochs=0")
+    stored = json.loads((tmp_path / "run/config.json").read_text())
+    assert (stored["data"]["tiles"], stored["data"]["scale"], Workdir(tmp_path / "run").history()) == (True, 1, [])
+    cli(*command, "--config=default", *TINY_FLAGS, "--config.model.pretrained=False")
+    assert Workdir(tmp_path / "run").metrics("test")["dice"] > 0.9
+    save(tmp_path / "data/masks/0.png", two_discs(5) > 0)
+    assert "have changed" in refusal(*command)
+
+
+def test_too_little_data_is_explained(tmp_path):
+    assert "at least three" in refusal(
+        "train", f"--data={labelled_folder(tmp_path / 'data', 2)}", f"--workdir={tmp_path}"
+    )
+
+
+@pytest.mark.parametrize("name", config.shipped())
+def test_shipped_configs_and_their_variants_load(name):
+    shipped = config.load(name)
+    assert config.load(json.loads(json.dumps(shipped))) == config.load(ms.load_config(name)) == shipped
+    for variant in shipped["sweep"]["variants"] or [{}]:
+        settings = config.load(shipped, {key: value for key, value in variant.items() if key != "name"})
+        assert ms.models.build(settings["model"])
+
+
+@pytest.mark.parametrize(
+    ("name", "rates"),
+    [
+        ("urnet_emds6", {0: 5e-5, 9: 5e-5, 10: 5e-5 * 0.99, 1199: 5e-5 * 0.99**119}),
+        ("tvnet_tvmi3k", {499: 1e-4, 500: 1e-5}),
+        ("demo", {0: 8e-4, 5: 4e-3, 120: 0}),
+    ],
+)
+def test_learning_rates(name, rates):
+    schedule = optimizer.schedule(config.load(name)["train"], 10)
+    assert {step: float(schedule(step)) for step in rates} == pytest.approx(rates, rel=1e-4, abs=1e-9)
+
+
+def one_step(changes, sample):
+    experiment = Experiment.build(tiny(changes), Devices("jit"))
+    state = experiment.initial_state(variables.initialize(experiment.network, 32, 0))
+    batch = {"sample": sample, "number": np.arange(8, dtype=np.uint32), "signals": np.zeros((8, 2), np.float32)}
+    return state, *experiment.train_step(10)(experiment.devices.put_state(state), batch)
+
+
+SAMPLES = np.random.default_rng(0).integers(0, [255, 255, 255, 2], (8, 32, 32, 4), np.uint8)
+
+
+def test_accumulation_gives_the_whole_batchs_gradient():
+    plain = {"model": {"name": f"{__file__}:Plain", "encoder": ""}}
+    (_, whole, report), (_, parts, parts_report) = (one_step(plain | {"train.accumulate": n}, SAMPLES) for n in (1, 4))
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-8), whole["optimizer"], parts["optimizer"]
+    )
+    assert parts_report["terms"]["mask"] == pytest.approx(report["terms"]["mask"], rel=1e-5)
+
+
+def test_the_encoder_moves_at_its_own_rate_in_bfloat16(monkeypatch):
+    monkeypatch.setattr("microseg_jax.runtime.compute_dtype", lambda: jax.numpy.bfloat16)
+    changes = {
+        "model": {"name": f"{__file__}:Plain", "encoder": ""},
+        "train": {"encoder_rate": 0.1, "warmup_epochs": 0},
+    }
+    before, after, report = one_step(changes, SAMPLES)
+    moved = jax.tree.map(lambda a, b: np.abs(a - b).max(), before["variables"]["params"], after["variables"]["params"])
+    assert (moved["encoder"]["kernel"], moved["head"]["kernel"]) == pytest.approx((0.002, 0.02), rel=1e-3)
+    assert report["terms"]["mask"].dtype == after["variables"]["params"]["head"]["kernel"].dtype == np.float32
+
+
+class Plain(nn.Module):
+    """Without BatchNorm, so that a batch's parts do not affect each other."""
+
+    width: int
+    levels: int
+
+    @nn.compact
+    def __call__(self, image):
+        return {"logits": Conv(1, name="head")(nn.relu(Conv(self.width, name="encoder")(image)))}

@@ -1,0 +1,68 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import TINY_FLAGS, cli, photograph, read_csv, save, snapshot, tiny, two_discs
+
+import microseg_jax as ms
+from microseg_jax.reporting import sweep_report
+from microseg_jax.training.workdir import Workdir
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_a_sweep_is_paired_survives_a_failure_and_resumes(tmp_path):
+    variants = [
+        {"name": "base"},
+        {"name": "broken", "loss": "absent.py:term"},
+        {"name": "twin", "train.checkpoint_seconds": 99},
+        {"name": "slow", "train.encoder_rate": 0.5, "objective.mask.weight": 1e-12},
+    ]
+    config = tiny({"sweep": {"variants": variants, "seeds": [0, 1]}})
+    with pytest.raises(ms.UserError, match="broken, seed 1"):
+        ms.sweep(config, tmp_path)
+    rows = {row["variant"]: row for row in read_csv(tmp_path / "summary.csv")}
+    dice = [Workdir(tmp_path / f"runs/base/seed{seed}").metrics("test")["dice"] for seed in (0, 1)]
+    assert list(rows) == ["base", "twin", "slow"]
+    assert (float(rows["base"]["dice"]), float(rows["base"]["dice_std"])) == pytest.approx(
+        (np.mean(dice), np.std(dice, ddof=1)), abs=1e-6
+    )
+    assert dice[0] != dice[1]
+    assert [float(rows["twin"][f"validation_gain{end}"]) for end in ("", "_low", "_high")] == [0, 0, 0]
+    assert float(rows["slow"]["test_gain_low"]) < float(rows["slow"]["test_gain"]) < 0
+    assert "Failed: broken" in (tmp_path / "report.html").read_text()
+
+    before = snapshot(tmp_path / "runs")
+    config["sweep"]["variants"].pop(1)
+    assert ms.sweep(config, tmp_path).count("\n") == 5
+    assert snapshot(tmp_path / "runs") == before
+    before = snapshot(tmp_path)
+    ms.sweep(config, tmp_path)
+    assert snapshot(tmp_path) == before
+
+
+def test_the_docs_example_runs_and_its_model_outlives_the_loss_file(tmp_path, monkeypatch):
+    code = re.search(r"```python\n(# my_loss.py\n.*?)```", (DOCS / "losses.md").read_text(), re.DOTALL)[1]
+    assert len(code.splitlines()) <= 15
+    (tmp_path / "my_loss.py").write_text(code)
+    monkeypatch.chdir(tmp_path)
+    cli("sweep", "--config=my_loss.py", "--workdir=w", *TINY_FLAGS, "--config.sweep.seeds=[0]")
+    rows = read_csv("w/summary.csv")
+    assert {row["variant"] for row in rows} == {"dice", "mine"}
+    assert rows[0]["dice"] != rows[1]["dice"]
+
+    (tmp_path / "my_loss.py").unlink()
+    save(tmp_path / "a.png", photograph(two_discs()))
+    subprocess.run(
+        [sys.executable, "-m", "microseg_jax", "predict", "a.png", "--model=w/runs/mine/seed0", "--out=o"], check=True
+    )
+    assert (tmp_path / "o/masks/a.png").exists()
+
+
+def test_names_stay_text_in_markdown_and_latex():
+    cells = [{"Variant": "a|b_c & 50%", "Dice": "0.9 \xb1 0.1"}]
+    assert sweep_report.markdown(cells).splitlines()[2] == "| a\\|b_c & 50% | 0.9 \xb1 0.1 |"
+    assert r"a$|$b\_c \& 50\% & 0.9 $\pm$ 0.1 \\" in sweep_report.latex(cells)

@@ -10,6 +10,6 @@ def get_config() -> ConfigDict:
     config.data.update(image_size=160, tiles="auto")
     config.loss = "structure"  # Its pixel term also learns from empty frames.
     config.augment.update(rotate=180.0, colour=0.2)
-    config.train.update(epochs=8, steps_per_epoch=60, batch_size=4, learning_rate=1.5e-3, encoder_rate=0.2)
-    config.train.update(schedule="cosine", warmup_epochs=0.5, weight_decay=0.01)
+    config.train.update(epochs=3, steps_per_epoch=120, batch_size=4, learning_rate=1.5e-3, encoder_rate=0.2)
+    config.train.update(schedule="cosine", warmup_epochs=0.25, weight_decay=0.01)
     return config

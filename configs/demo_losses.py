@@ -6,6 +6,6 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = demo.get_config()
-    config.train.update(epochs=5)
+    config.train.update(epochs=4)
     config.sweep.variants = [{"name": loss, "loss": loss} for loss in ("urnet", "bce", "structure")]
     return config

@@ -10,6 +10,6 @@ def get_config() -> ConfigDict:
     config.data.update(name="synthetic", options={"form": "frames", "count": 80}, image_size=96, tiles=True)
     config.loss = "tvnet"
     config.augment.update(rotate=180.0)
-    config.train.update(epochs=8, steps_per_epoch=100, batch_size=8, learning_rate=3e-3)
+    config.train.update(epochs=6, steps_per_epoch=100, batch_size=8, learning_rate=3e-3)
     config.train.update(schedule="cosine", warmup_epochs=0.5)
     return config

@@ -32,7 +32,7 @@ _POSITIVE = (
 
 def load(source: str | Mapping[str, Any] | ConfigDict, overrides: Mapping[str, Any] | None = None) -> Config:
     """`source` is a shipped config's name, a .py file with `get_config()`, a config.json, or a config itself."""
-    given = _read(source) if isinstance(source, str | Path) else source
+    given = _read(str(source)) if isinstance(source, str | Path) else source
     given = given.to_dict() if isinstance(given, ConfigDict) else given
     config = base.get_config().to_dict()
     for key, value in (*flatten(given), *(overrides or {}).items()):
@@ -68,8 +68,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
-def _read(source: str) -> Any:
-    path = str(source)
+def _read(path: str) -> Any:
     if path.endswith(".json"):
         try:
             return files.read_json(path)

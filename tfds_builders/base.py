@@ -24,7 +24,7 @@ Labelled = tuple[Record, np.ndarray]  # A record's "name", "digest", "image" and
 Job = Callable[[], Iterator[Labelled]]
 
 
-class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Records hold "image" and "mask" as encoded files, so that no bit depth is lost and no frame is inflated."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -103,7 +103,7 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
                 yield record["name"], record
 
 
-class FolderBuilder(Builder, skip_registration=True):
+class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
     """A dataset that lies in a folder. A subclass surveys it and gives each example's split."""
 
     WHERE = "Pass --data=FOLDER, a folder of images and their masks."

@@ -8,7 +8,8 @@ from microseg_jax.data.check import check_folder
 from microseg_jax.data.survey import Survey
 
 
-class ImageFolder(FolderBuilder, skip_registration=True):  # TFDS has a class of this name.
+# Unregistered, because TFDS has a class of this name.
+class ImageFolder(FolderBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A folder of microscope images and their masks, read as `microseg check` reports."""
 
     def examine(self, root: Path) -> tuple[Survey, list[str]]:

@@ -44,7 +44,7 @@ class Tvmi3k(FolderBuilder):
     def examine(self, root: Path) -> tuple[Survey, list[str]]:
         paired = pairing.pair_folder(root)
         pairs = paired.pairs + [Pair(name.path, None, name.split) for name in paired.unmasked]
-        paired.pairs, paired.unmasked = [pair for pair in pairs if pair.split], []
+        paired.pairs, paired.unmasked = sorted((p for p in pairs if p.split), key=lambda p: p.image), []
         folders = collections.Counter(path.parent.relative_to(root) for path in listing.list_folder(root).images)
         layout = f"Found in {root}: {some([f'{name} ({n} files)' for name, n in folders.items()], 12) or 'no images'}."
         if {pair.split for pair in paired.pairs if pair.mask} != {"train", "test"}:
@@ -91,7 +91,7 @@ def carve_validation(train: list[Example], seed: int) -> dict[str, str]:
     ]
     runs.sort(key=lambda run: splits.rank(seed, ordered[run[0]].name))
     held = np.zeros(len(ordered), bool)
-    for run in runs[: min(_HELD_OUT_RUNS, len(runs) - 1)]:
+    for run in runs[: _HELD_OUT_RUNS if len(ordered) >= _RUNS else 1]:
         held[run] = True
     near = ndimage.maximum_filter1d(held, 2 * max(round(_GUARD * len(ordered)), 1) + 1)
     videos = np.array([re.sub(r"\d+(?=\D*$)", "", example.name) for example in ordered])

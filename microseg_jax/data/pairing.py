@@ -77,7 +77,7 @@ def _parse(path: Path, root: Path) -> Name:
     stem = _without_extension(_normal(path.name))
     bare_stem, role = stem.casefold(), "image"
     for affix_role, affix in _AFFIXES.items():
-        if match := re.fullmatch(rf"(.+?)[ _.-](?:{affix})|(?:{affix})(?:[ _.-]|(?=\d))(.+)", bare_stem):
+        if match := re.fullmatch(rf"(.+?)[ _.-](?:{affix})|(?:{affix})(?:[ _.-]|(?=\d)|$)(.*)", bare_stem):
             bare_stem, role = _without_extension(match[1] or match[2]), affix_role
             break
     role = folder_role if folder_role in ("mask", "other") else role

@@ -117,7 +117,7 @@ def _describe(plane: Plane) -> tuple[str, tuple[int, ...], str, tuple[str, float
 
 
 def _windows(examples: list[Example]) -> intensity.Windows:
-    values = collections.defaultdict(list)
+    values: dict[str, list[float]] = collections.defaultdict(list)
     for example in examples:
         if example.levels:
             values[example.levels[0]] += example.levels[1:]

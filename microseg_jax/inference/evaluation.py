@@ -33,9 +33,8 @@ def evaluate(
     trained_on = set(segmenter.saved.trained_on)
     places = [(name, i) for name, i, digest in chosen if split in ("train", "all") or digest not in trained_on]
     if seen := sum(digest in trained_on for *_, digest in chosen):
-        console.say(
-            f"The model was trained on {seen} of these images{'' if len(places) == len(chosen) else '; they are left out'}."
-        )
+        left_out = "" if len(places) == len(chosen) else "; they are left out"
+        console.say(f"The model was trained on {seen} of these images{left_out}.")
     scored = dict(score_frames(segmenter, dataset, places, config["score"]))
     if not scored:
         raise UserError(f"The {split} split has no image to score. Pass --split=all to use every pair.")

@@ -74,33 +74,44 @@ class OutputFolder:
         """The shortest names that collide neither with each other nor with earlier results, even ignoring case."""
         earlier = {record.name: (record.source, record.content) for record in self.records()}
         by_source = {source: name for name, (source, _) in earlier.items()}
-        moved = collections.defaultdict(list)
+        moved: dict[str, list[str]] = collections.defaultdict(list)
         for name, (source, content) in earlier.items():
             moved[content] += [] if Path(source).exists() else [name]
         names = {item: by_source[str(item.path)] for item in inputs if str(item.path) in by_source}
         for item in [item for item in inputs if item not in names] if any(moved.values()) else []:
             known = moved[files.file_digest(item.path)]
-            if name := next((name for name in _candidates(item) if name in known), None):
+            if name := next((name for name in _candidates(item) if name in known), ""):
                 names[item] = name
                 known.remove(name)
 
         # A stack's planes go into a folder of its name, where frames exported from it may already lie.
         paths = [*map(PurePosixPath, earlier), *(item.relative for item in inputs)]
         taken = {str(path.parent).casefold() for path in paths if re.fullmatch(r"([stzp]\d{3,}_?)+", path.stem)}
-        taken |= {name.casefold() for name in earlier}
+        for name, (source, _) in earlier.items():
+            taken |= _claims(name, source)
         waiting = {item: _candidates(item) for item in inputs if item not in names}
         while waiting:
             wishes = {item: next(candidates) for item, candidates in waiting.items()}
             counts = collections.Counter(name.casefold() for name in wishes.values())
             for item, name in wishes.items():
-                if counts[name.casefold()] == 1 and name.casefold() not in taken:
+                if counts[name.casefold()] == 1 and not _claims(name, item.path) & taken:
                     names[item] = name
-                    taken.add(name.casefold())
+                    taken |= _claims(name, item.path)
                     del waiting[item]
         return names
 
     def _record_path(self, name: str) -> Path:
         return self.root / RECORDS / "done" / f"{name}.json"
+
+
+def table_name(name: str, source: files.PathLike) -> str:
+    """An input's name in the tables. With its extension, a spreadsheet takes it for neither a number nor a date."""
+    ending = Path(source).suffix
+    return name.removesuffix(ending) + ending
+
+
+def _claims(name: str, source: files.PathLike) -> set[str]:
+    return {name.casefold(), table_name(name, source).casefold()}
 
 
 def _candidates(item: Input) -> Iterator[str]:

@@ -131,8 +131,7 @@ class _Job:
             write(f"{product}/{name}{ending}", encode(result))
         centres = [(row.centroid_x, row.centroid_y) for row in result.objects]
         overlay = pictures.outlined(self.segmenter.rgb(plane.pixels), result.labels, centres)
-        ending = Path(record.source).suffix
-        row = {"image": record.name.removesuffix(ending) + ending, "plane": plane.position}
+        row = {"image": output_folder.table_name(record.name, record.source), "plane": plane.position}
         record.objects += [row | vars(measurement) for measurement in result.objects]
         height, width = result.labels.shape
         record.images.append(

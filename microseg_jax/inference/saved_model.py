@@ -34,7 +34,7 @@ class SavedModel:
 
     def save(self, folder: files.PathLike) -> None:
         place = files.absolute(folder)
-        arrays = {name: np.ascontiguousarray(array) for name, array in flatten_dict(self.variables, sep="/").items()}
+        arrays = {name: np.asarray(array, order="C") for name, array in flatten_dict(self.variables, sep="/").items()}
         files.write(place / _WEIGHTS, safetensors.numpy.save(arrays))
         description = {"config": self.config, "intensity": self.windows, "trained_on": self.trained_on}
         files.write_json(place / "config.json", {"format_version": FORMAT_VERSION, **description})

@@ -72,12 +72,19 @@ def _summarise(paths: list[Path], problems: list[str]) -> dict[str, masks.Summar
     return {key: summary for found in threads.ordered_map(summarise, paths) for key, summary in found.items()}
 
 
+def _are_labels(summaries: list[masks.Summary]) -> bool:
+    """Hard-edged files on a background of 0, whose values count from 1 or exceed 8 bits. Others are probabilities."""
+    marks = {int(mark) for summary in summaries for mark in summary.marks}
+    if marks <= {1, 255}:
+        return 1 in marks and all(len(summary.marks) < 2 for summary in summaries)
+    gradual = any(
+        s.soft or s.values[0] != 0 or (len(s.marks) > 16 and s.pieces > 1.5 * len(s.marks)) for s in summaries
+    )
+    return not gradual and (min(marks) > 255 or max(marks) <= 2 * len(marks))
+
+
 def _prediction_reader(summaries: dict[str, masks.Summary]) -> Reader:
-    """Hard-edged files whose values count from 1, or are colours, are labels. Any other is a probability map."""
-    marks = [int(summary.marks[0]) for summary in summaries.values() if len(summary.marks)]
-    hard = not any(summary.soft for summary in summaries.values())
-    gradual = any(s.pieces > 1.5 * len(s.marks) and len(s.marks) > 16 for s in summaries.values())
-    are_labels = hard and not gradual and bool(marks) and (min(marks) == 1 or min(marks) > 255)
+    are_labels = _are_labels(list(summaries.values()))
     labelled = encoding.settle(summaries, "any")
 
     def read(plane: Plane) -> np.ndarray:

@@ -119,8 +119,8 @@ class URNet(nn.Module):
             x = self.steer(level + 1, self.encoder.stage(level, x), uncertainty)
             skips.append(x)
         decoded = []
-        for block, skip in zip(self.decoder, [*skips[2::-1], 0], strict=True):
-            x = block(x) + skip
+        for block, skip in zip(self.decoder, [*skips[2::-1], None], strict=True):
+            x = block(x) if skip is None else block(x) + skip
             decoded.append(x)
         return decoded, [head(x) for head, x in zip(self.mid, decoded, strict=False)]
 

@@ -76,4 +76,5 @@ def errors(rgb: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> np.ndar
 def preview(overlay: Image.Image, uncertainty: np.ndarray) -> bytes:
     """The overlay beside the uncertainty."""
     doubt = heat(uncertainty)
-    return jpeg(Image.fromarray(np.hstack([overlay.resize(doubt.shape[1::-1], reducing_gap=2), doubt])))
+    small = np.asarray(overlay.resize((doubt.shape[1], doubt.shape[0]), reducing_gap=2))
+    return jpeg(Image.fromarray(np.hstack([small, doubt])))

@@ -133,7 +133,7 @@ class Loop:
             if len(reports) > _LAG and np.asarray(reports[-1 - _LAG]["signals"])[1]:
                 self._stop_agreed = True
                 self._obey()  # The resumed run validates this epoch again.
-        return np.sum(jax.device_get([report["counts"] for report in reports]), axis=0, dtype=np.int64).tolist()
+        return np.array(jax.device_get([report["counts"] for report in reports]), np.int64).sum(0).tolist()
 
     def _checkpoint(self) -> Checkpoint:
         self._read_reports(leave=0)  # So that a state is never saved before it is known to be finite.

@@ -96,7 +96,7 @@ class Experiment:
             gradients, (terms, statistics) = loss(weights["params"], weights["batch_stats"], images, masks)
             return gradients, terms, statistics
 
-        def add_part(carry: tuple[Any, Any], part: tuple[Array, Array]) -> tuple[tuple[Any, Any], Any]:
+        def add_part(carry: tuple[Any, Any], part: tuple[Array, ...]) -> tuple[tuple[Any, Any], Any]:
             gradients, (terms, statistics) = loss(weights["params"], carry[1], *part)
             return (optax.tree.add_scale(carry[0], 1 / parts, gradients), statistics), terms
 

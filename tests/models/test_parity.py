@@ -51,7 +51,7 @@ def calibrated(module):
             torch.nn.init.uniform_(layer.weight, 0.3, 0.7)
             torch.nn.init.normal_(layer.bias, 0, 0.2)
     with torch.no_grad():
-        module.train()(torch.randn(8, 3, SIZE, SIZE))
+        module.train()(torch.randn(32, 3, SIZE, SIZE))
     return module.eval()
 
 
@@ -90,7 +90,8 @@ def assert_same_function(network, weights, twin, loss, twin_loss, modes=(False,)
 
         outputs, value = runtime.jit(run)(weights, nhwc(images), nhwc(masks))
         with torch.no_grad():
-            expected = twin.train(training)(images)
+            exact = twin.double().train(training)(images.double())  # So that only our own rounding counts.
+        expected = jax.tree.map(torch.Tensor.float, exact)
         for name, maps in expected.items():
             assert_close(outputs[name.removesuffix("s") if name == "mids" else name], maps)
         assert value == pytest.approx(twin_loss(expected, masks).item(), rel=1e-4)

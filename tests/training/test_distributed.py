@@ -45,7 +45,9 @@ def finish(processes, status=0):
 
 def assert_close_runs(ours, theirs):
     for line, expected in zip(Workdir(ours).history(), Workdir(theirs).history(), strict=True):
-        assert line == pytest.approx(expected, abs=2e-3)
+        assert line["loss"] == pytest.approx(expected["loss"], rel=1e-3)
+        assert line["validation/dice"] == pytest.approx(expected["validation/dice"], abs=2e-3)
+        assert line["validation/samples"] == expected["validation/samples"] == 5
     assert Workdir(ours).metrics("test")["dice"] == pytest.approx(Workdir(theirs).metrics("test")["dice"], abs=2e-3)
     assert [row["image"] for row in read_csv(ours / "per_image.csv")] == [f"synthetic-000{n}.jpg" for n in range(5)]
 

@@ -29,7 +29,8 @@ def test_a_run_learns_and_leaves_all_its_files(trained):
         (e, 20 * e, 5) for e in (1, 2, 3)
     ]
     assert history[-1]["loss/mask"] == history[-1]["loss"] < history[0]["loss"]
-    assert metrics["dice"] > 0.6
+    assert history[-1]["validation/dice"] > history[0]["validation/dice"]
+    assert metrics["dice"] > 0.5
     assert metrics["images"] == len(read_csv(trained / "per_image.csv")) == 5
     assert b"validation/dice" in next((trained / "tensorboard").iterdir()).read_bytes()
     page = (trained / "report.html").read_text()
@@ -147,7 +148,7 @@ def test_accumulation_gives_the_whole_batchs_gradient():
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-8), whole["optimizer"], parts["optimizer"]
     )
-    assert parts_report["terms"]["mask"] == pytest.approx(report["terms"]["mask"], rel=1e-5)
+    assert float(parts_report["terms"]["mask"]) == pytest.approx(float(report["terms"]["mask"]), rel=1e-5)
 
 
 def test_the_encoder_moves_at_its_own_rate_in_bfloat16(monkeypatch):

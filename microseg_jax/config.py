@@ -40,6 +40,8 @@ def load(source: str | Mapping[str, Any] | ConfigDict, overrides: Mapping[str, A
     _check(config)
     if config["data"]["path"]:
         config["data"]["path"] = str(files.absolute(config["data"]["path"]))
+        if config["data"]["name"] == "synthetic":  # A demo's recipe on the user's own images.
+            config["data"].update(name="image_folder", options={})
     return config
 
 
@@ -75,7 +77,10 @@ def _read(path: str) -> Any:
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot read the config {path}: {error}. Restore it, or name another.") from error
     if path.endswith(".py"):
-        return plugins.resolve("config", f"{path}:get_config", {})()
+        try:
+            return plugins.resolve("config", f"{path}:get_config", {})()
+        except (AttributeError, KeyError) as error:
+            raise UserError(f"The config {path} uses a key that does not exist: {error}") from error
     if path not in shipped():
         raise unknown("config", path, shipped())
     return pkgutil.resolve_name(f"{configs.__name__}.{path}:get_config")()

@@ -35,7 +35,7 @@ def resolve(kind: str, name: str, built_in: Mapping[str, Any]) -> Any:
         if source.endswith(".py"):
             return getattr(load_file(Path(source).resolve()), attribute)
         return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
+    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise UserError(
             f"Cannot load the {kind} '{name}': {error}. Name it as package.module:name or as path/file.py:name."
         ) from error

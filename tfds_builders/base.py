@@ -107,6 +107,7 @@ class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
     """A dataset that lies in a folder. A subclass surveys it and gives each example's split."""
 
     WHERE = "Pass --data=FOLDER, a folder of images and their masks."
+    OTHER = "For a folder of other images, pass --config.data.name=image_folder."
 
     @classmethod
     def locate(cls, settings: Mapping[str, Any]) -> Path:

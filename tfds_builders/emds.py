@@ -64,7 +64,7 @@ class Emds6(FolderBuilder):
         if missing := [name for pair in wanted.items() for name in pair if name not in paths]:
             raise UserError(
                 f"{root} is not a whole {self.name}: it lacks {len(missing)} of the {2 * len(wanted)} files "
-                f"({console.some(missing, 3)}). {self.WHERE}"
+                f"({console.some(missing, 3)}). {self.WHERE} {self.OTHER}"
             )
         pairs = [Pair(paths[image], paths[mask]) for image, mask in wanted.items()]
         found = survey(root, Pairing(pairs, [], [], []), self.settings["foreground"], self.settings["channel"])

@@ -10,7 +10,7 @@ from microseg_jax.tfds_builders import drawing
 from microseg_jax.tfds_builders.base import Builder, Job, Labelled
 
 from microseg_jax.data.survey import pixel_digest
-from microseg_jax.errors import UserError, unknown
+from microseg_jax.errors import unknown
 
 _FORMS = {"pond": (drawing.pond, 96, 128), "frames": (drawing.smear, 516, 772)}
 
@@ -25,11 +25,6 @@ class Synthetic(Builder):
         if form not in _FORMS:
             raise unknown("data.options.form", form, _FORMS)
         return {"form": form, "count": count, "height": height or _FORMS[form][1], "width": width or _FORMS[form][2]}
-
-    @classmethod
-    def locate(cls, settings: Mapping[str, Any]) -> None:
-        if settings["path"]:
-            raise UserError("The dataset 'synthetic' is drawn, and reads no folder. Set data.name to 'image_folder'.")
 
     def jobs(self) -> Mapping[str, Sequence[Job]]:
         options = self.options(**self.settings["options"])

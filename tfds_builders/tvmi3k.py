@@ -48,7 +48,7 @@ class Tvmi3k(FolderBuilder):
         folders = collections.Counter(path.parent.relative_to(root) for path in listing.list_folder(root).images)
         layout = f"Found in {root}: {some([f'{name} ({n} files)' for name, n in folders.items()], 12) or 'no images'}."
         if {pair.split for pair in paired.pairs if pair.mask} != {"train", "test"}:
-            raise UserError(f"{layout} {_EXPECTED} {self.WHERE}")
+            raise UserError(f"{layout} {_EXPECTED} {self.WHERE} {self.OTHER}")
 
         found = survey(root, paired, self.settings["foreground"], self.settings["channel"])
         raise_problems(found.problems and [*found.problems, f"{layout} {_EXPECTED}"])

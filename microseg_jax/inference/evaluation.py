@@ -23,6 +23,7 @@ def evaluate(
     model: files.PathLike, out: files.PathLike, data: files.PathLike = "", split: str = "test", foreground: str = ""
 ) -> dict[str, float]:
     """Scores `model` on its own dataset, or on any folder of images and masks. `split` may be "all"."""
+    score_files.refuse_workdir(out)
     segmenter = Segmenter.load(model)
     config = _config_for(segmenter.saved.config, str(data), foreground)
     dataset = prepare.prepare(config["data"])

@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 
 from microseg_jax import files
+from microseg_jax.errors import UserError
 from microseg_jax.metrics import scores
 from microseg_jax.metrics.scores import ImageScore
 
 NAMES = ("metrics.json", "per_image.csv", "per_class.csv", "per_attribute.csv")
+
+
+def refuse_workdir(out: files.PathLike) -> None:
+    if (files.absolute(out) / "metrics.jsonl").exists():
+        raise UserError(f"{out} is a run's workdir, and its own scores would be overwritten. Choose another --out.")
 
 
 def write(out: files.PathLike, found: Sequence[ImageScore]) -> dict[str, float]:

@@ -19,6 +19,7 @@ Reader = Callable[[Plane], np.ndarray]
 
 
 def score(pred: Path, truth: Path, out: Path, foreground: str = "", only_predicted: bool = False) -> dict[str, float]:
+    score_files.refuse_workdir(out)
     predictions = _names(pred / "masks" if output_folder.is_output(pred) else pred)
     truths = _names(truth)
     matched, lone, problems = pairing.match(predictions, truths)

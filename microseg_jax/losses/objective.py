@@ -13,6 +13,7 @@ from microseg_jax.errors import UserError, unknown
 from microseg_jax.losses import named
 from microseg_jax.losses.morphology import boundary
 from microseg_jax.losses.terms import TERMS
+from microseg_jax.pooling import pool_like
 
 
 def _first_pass_error(mask: Array, outputs: Mapping[str, Any]) -> Array:
@@ -37,7 +38,7 @@ class Entry:
     def __call__(self, outputs: Mapping[str, Any], mask: Array) -> Array:
         target = TARGETS[self.target](mask, outputs)
         maps = jax.tree.leaves([outputs[name] for name in self.outputs])
-        values = [self.term(logits, _area_average(target, logits), **self.options) for logits in maps]
+        values = [self.term(logits, pool_like(target, logits), **self.options) for logits in maps]
         if jnp.shape(values[0]) != mask.shape[:1]:
             raise UserError(
                 f"The loss term {self.term} returned shape {jnp.shape(values[0])}. "
@@ -90,8 +91,3 @@ def _entry(key: str, settings: dict[str, Any], present: Collection[str]) -> Entr
         if output not in (*present, *named.AUXILIARY_OUTPUTS):
             raise unknown(f"output in {key}.outputs:", output, present)
     return dataclasses.replace(entry, outputs=[output for output in outputs if output in present])
-
-
-def _area_average(target: Array, logits: Array) -> Array:
-    (batch, height, _, _), (_, rows, columns, _) = target.shape, logits.shape
-    return target.reshape(batch, rows, height // rows, columns, -1, 1).mean((2, 4))

@@ -91,12 +91,6 @@ def max_pool(x: Array) -> Array:
     return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
 
-def pool_like(x: Array, smaller: Array) -> Array:
-    """Average-pools `x` to the height and width of `smaller`."""
-    (batch, height, _, channels), (_, rows, columns, _) = x.shape, smaller.shape
-    return x.reshape(batch, rows, height // rows, columns, -1, channels).mean((2, 4))
-
-
 def resize_like(x: Array, other: Array) -> Array:
     """Bilinear resizing with half-pixel centres and no antialiasing, as in PyTorch."""
     return jax.image.resize(x, (*other.shape[:3], x.shape[-1]), "bilinear", antialias=False)

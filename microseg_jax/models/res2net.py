@@ -4,8 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from microseg_jax.models.encoder import Encoder
-from microseg_jax.models.layers import ConvNorm, join, max_pool, pool_like
+from microseg_jax.models.layers import ConvNorm, join
+from microseg_jax.models.resnet import ResNet
+from microseg_jax.pooling import pool_like
 
 
 class Res2Unit(nn.Module):
@@ -29,23 +30,12 @@ class Res2Unit(nn.Module):
         return nn.relu(x + ConvNorm(self.features, 1, relu=False, name="conv3")(join(*rungs, last)))
 
 
-class Res2Net(Encoder):
-    depths: tuple[int, ...] = (3, 4, 6, 3)
-
+class Res2Net(ResNet):
     def setup(self) -> None:
         self.deep_stem = [ConvNorm(32, 3, 2), ConvNorm(32), ConvNorm(64)]
-        self.units = [
-            [Res2Unit(features, 2 if level and not index else 1) for index in range(depth)]
-            for level, (features, depth) in enumerate(zip(self.channels, self.depths, strict=True))
-        ]
+        self.units = self.stack(Res2Unit)
 
     def stem(self, image: Array) -> Array:
         for layer in self.deep_stem:
             image = layer(image)
         return image
-
-    def stage(self, level: int, x: Array) -> Array:
-        x = x if level else max_pool(x)
-        for unit in self.units[level]:
-            x = unit(x)
-        return x

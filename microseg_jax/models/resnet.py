@@ -1,5 +1,8 @@
 """ResNet (He et al., 2016), with the stride on the 3x3 convolution as in torchvision and timm."""
 
+from collections.abc import Callable
+from functools import partial
+
 import flax.linen as nn
 from jax import Array
 
@@ -34,8 +37,13 @@ class ResNet(Encoder):
 
     def setup(self) -> None:
         self.conv1 = ConvNorm(self.channels[0] // self.expansion, 7, 2)
-        self.units = [
-            [Residual(features, 2 if level and not index else 1, self.expansion) for index in range(depth)]
+        self.units = self.stack(partial(Residual, expansion=self.expansion))
+
+    @nn.nowrap
+    def stack(self, unit: Callable[[int, int], nn.Module]) -> list[list[nn.Module]]:
+        """Each stage's units, made from their features and stride."""
+        return [
+            [unit(features, 2 if level and not index else 1) for index in range(depth)]
             for level, (features, depth) in enumerate(zip(self.channels, self.depths, strict=True))
         ]
 

@@ -14,10 +14,10 @@ from microseg_jax.models.layers import (
     Outputs,
     double,
     join,
-    pool_like,
     resize_like,
     separate_statistics,
 )
+from microseg_jax.pooling import pool_like
 
 
 class Attention(nn.Module):

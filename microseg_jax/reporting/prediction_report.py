@@ -3,9 +3,11 @@
 import array
 import collections
 import heapq
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from microseg_jax.reporting import pages, pictures, plots
 
@@ -29,7 +31,14 @@ def render(
         for (size, unit), values in sizes.items()
     ]
     doubtful = heapq.nlargest(_GALLERY, images, key=lambda row: row["uncertainty"])
-    gallery = [{**row, "preview": pictures.data_uri((folder / row["preview"]).read_bytes())} for row in doubtful]
+    gallery = [
+        {
+            **row,
+            "preview": pictures.data_uri((folder / row["preview"]).read_bytes()),
+            "link": quote(os.fsencode(row["overlay"])),
+        }
+        for row in doubtful
+    ]
     return pages.render(
         "predictions.html", images=images, gallery=gallery, charts=charts, options=options, failures=failures
     )

@@ -83,14 +83,17 @@ class Checkpoints:
 
     def _saved(self) -> list[epath.Path]:
         paths = self.folder.iterdir() if self.folder.exists() else ()
-        return sorted((path for path in paths if path.name.isdecimal()), key=lambda path: int(path.name))
+        numbered = [path for path in paths if path.name.isdecimal()]
+        if files.is_remote(self.folder):  # A bucket cannot rename a finished save into place, so Orbax marks it.
+            numbered = [path for path in numbered if (path / "commit_success.txt").exists()]
+        return sorted(numbered, key=lambda path: int(path.name))
 
     def _write(self, checkpoint: Checkpoint, afterwards: Callable[[], None]) -> None:
         path, progress = self.folder / str(checkpoint.progress.number), vars(checkpoint.progress)
-        if not path.exists():
+        if path not in self._saved():
             self.folder.mkdir(parents=True, exist_ok=True)
             description = {"format_version": FORMAT_VERSION, "checksum": _checksum(checkpoint), "progress": progress}
-            _checkpointer().save(path, checkpoint.arrays, custom_metadata=description)
+            _checkpointer().save(path, checkpoint.arrays, force=True, custom_metadata=description)
         kept = self._saved()[-2:]
         for other in self.folder.iterdir():
             if other not in kept and other.name.partition(".")[0].isdecimal():  # Old, or left by a killed save.

@@ -38,7 +38,7 @@ class Loop:
         save: Callable[[Checkpoint], None],
         log: Callable[[list[dict[str, float]]], None],
     ) -> None:
-        """`save` and `log` are called on the primary host alone."""
+        """`save` is called on the primary host alone."""
         self._experiment, self._stores, self._stop, self._save, self._log = experiment, stores, stop, save, log
         self._settings, self._devices = experiment.config["train"], experiment.devices
         self._share = self._devices.share(self._settings["batch_size"])
@@ -122,8 +122,7 @@ class Loop:
             self._best, progress.best_epoch = self._copy(self._state["variables"]), epoch
         progress.history.append(line)
         progress.term_sums.clear()
-        if hosts.is_primary():
-            self._log(progress.history)
+        self._log(progress.history)
         return line
 
     def _validate(self) -> list[int]:

@@ -103,5 +103,6 @@ class Experiment:
         # Every part takes rows from every device, so that no data moves between them.
         split = tuple(x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1) for x in (images, masks))
         start = optax.tree.zeros_like(weights["params"]), weights["batch_stats"]
-        (gradients, statistics), terms = jax.lax.scan(add_part, start, split)
+        # On a CPU, XLA takes twenty times as long for a convolution's gradient inside a loop.
+        (gradients, statistics), terms = jax.lax.scan(add_part, start, split, unroll=runtime.on_cpu())
         return gradients, jax.tree.map(jnp.mean, terms), statistics

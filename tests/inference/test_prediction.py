@@ -126,6 +126,14 @@ def test_file_names_stay_text(command, tmp_path):
     assert "<img src=x" not in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such names.")
+def test_a_name_in_another_encoding_is_still_segmented(command, tmp_path):
+    save(tmp_path / "in/pr\udcf8ve.png", IMAGE)
+    cli(*command, tmp_path / "in")
+    assert masks(tmp_path / "out") == {"pr\udcf8ve.png": area(0)}
+    assert "overlays/pr%F8ve.jpg" in (tmp_path / "out/report.html").read_text()
+
+
 def test_predict_and_score_need_no_training_library(trained, tmp_path):
     save(tmp_path / "a.png", IMAGE)
     program = f"""

@@ -56,6 +56,7 @@ def test_a_missing_or_misshapen_prediction_is_not_passed_over(command, tmp_path)
 def test_evaluate_repeats_the_runs_own_scores(trained, tmp_path):
     cli("evaluate", f"--model={trained / 'model'}", f"--out={tmp_path}")
     assert metrics(tmp_path) == metrics(trained)
+    assert "is a run's workdir" in refusal("evaluate", f"--model={trained}", f"--out={trained}", "--split=train")
 
 
 def test_evaluate_takes_any_folder_and_its_instance_labels(tmp_path):

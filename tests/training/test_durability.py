@@ -21,6 +21,7 @@ from microseg_jax.inference import evaluation
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.models import variables
 from microseg_jax.training import lock
+from microseg_jax.training.checkpoints import Checkpoints
 from microseg_jax.training.logs import Logs
 from microseg_jax.training.workdir import Workdir
 
@@ -169,6 +170,11 @@ def test_models_logs_and_configs_live_in_a_bucket(bucket, trained):
     assert (workdir.resume(tiny()), workdir.history()) == (model.config, Workdir(trained).history())
     assert SavedModel.load(bucket).digest() == model.digest()
     assert len(list((bucket / "tensorboard").iterdir())) == 1
+
+
+def test_a_save_cut_short_in_a_bucket_is_no_checkpoint(bucket):
+    files.write(bucket / "20/_METADATA", "{}")
+    assert Checkpoints(bucket).restore({}) is None
 
 
 def test_a_buckets_lock_holds_while_its_run_lives(bucket, monkeypatch):

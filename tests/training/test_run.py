@@ -83,6 +83,19 @@ def test_a_mistake_gets_one_message_and_overwrites_nothing(flag, words, copy):
     assert snapshot(copy) == before
 
 
+def test_a_typo_in_a_config_file_is_named(tmp_path):
+    lines = "import microseg_jax as ms", "def get_config():", "  config = ms.load_config('demo')"
+    for line, words in (("config.trian.epochs = 1", "trian"), ("config.train.epoch = 1", "'train.epochs'")):
+        path = tmp_path / f"{len(line)}.py"
+        path.write_text("\n".join([*lines, f"  {line}", "  return config"]))
+        assert words in refusal("info", f"--config={path}")
+
+
+def test_a_demo_config_takes_a_folder(tmp_path):
+    data = config.load("tvnet_demo", {"data.path": tmp_path})["data"]
+    assert (data["name"], data["options"]) == ("image_folder", {})
+
+
 def test_a_folder_of_other_results_is_not_taken_over(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     assert "report.html" in refusal("train", "--config=demo", f"--workdir={tmp_path}")

@@ -9,7 +9,10 @@ def get_config() -> ConfigDict:
     config.model.update(name="tvnet", encoder="resnet_tiny", width=16)
     config.data.update(name="synthetic", options={"form": "frames", "count": 80}, image_size=96, tiles=True)
     config.loss = "tvnet"
+    config.data.object_share = 0.6
+    # The structure loss barely notices a false alarm in a crop with no organism, so look-alikes would pass.
+    config.objective.pixel = {"term": "bce", "weight": 30.0}
     config.augment.update(rotate=180.0)
-    config.train.update(epochs=6, steps_per_epoch=100, batch_size=8, learning_rate=3e-3)
+    config.train.update(epochs=5, steps_per_epoch=250, batch_size=8, learning_rate=3e-3)
     config.train.update(schedule="cosine", warmup_epochs=0.5)
     return config

@@ -45,10 +45,12 @@ RENAMES = [
 
 def calibrated(module):
     """Random BatchNorm weights, and running statistics that fit the activations."""
-    for layer in module.modules():
+    for name, layer in module.named_modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = None
             torch.nn.init.uniform_(layer.weight, 0.3, 0.7)
+            # At full strength, sixteen random bottlenecks grow float32's rounding to 1e-4, in PyTorch as well.
+            layer.weight.data *= 0.4 if name.endswith(("bn3", "body.2.1")) else 1
             torch.nn.init.normal_(layer.bias, 0, 0.2)
     with torch.no_grad():
         module.train()(torch.randn(32, 3, SIZE, SIZE))

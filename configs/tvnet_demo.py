@@ -10,7 +10,7 @@ def get_config() -> ConfigDict:
     config.data.update(name="synthetic", options={"form": "frames", "count": 80}, image_size=96, tiles=True)
     config.loss = "tvnet"
     config.data.object_share = 0.6
-    # The structure loss barely notices a false alarm in a crop with no organism, so look-alikes would pass.
+    # Charges for false alarms in crops with no organism, which the structure loss barely notices.
     config.objective.pixel = {"term": "bce", "weight": 30.0}
     config.augment.update(rotate=180.0)
     config.train.update(epochs=5, steps_per_epoch=250, batch_size=8, learning_rate=3e-3)

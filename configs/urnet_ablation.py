@@ -8,8 +8,8 @@ def get_config() -> ConfigDict:
     config = urnet_emds5.get_config()
     config.sweep.variants = [
         {"name": "RF-Net", "model.mid_pred": False, "model.attention": False, "loss": "rfnet"},
-        {"name": "+MP", "model.attention": False, "loss": "rfnet"},
-        {"name": "+MP+A", "loss": "rfnet"},
-        {"name": "+MP+A+ML"},
+        {"name": "MP", "model.attention": False, "loss": "rfnet"},
+        {"name": "MP+A", "loss": "rfnet"},
+        {"name": "MP+A+ML"},
     ]
     return config

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from microseg_jax import arguments
+from microseg_jax import allocator, arguments
 from microseg_jax.errors import Stopped, UserError
 
 
@@ -85,6 +85,7 @@ def _connect(flags: Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     flags = arguments.parse(argv)
     commands = {command.__name__: command for command in (train, sweep, evaluate, score, predict, check, info)}
+    allocator.keep_freed_memory()
     try:
         commands[flags.command](flags)
     except UserError as error:

@@ -14,7 +14,7 @@ from microseg_jax.data import intensity, preprocess
 from microseg_jax.errors import UserError
 from microseg_jax.inference import objects, tiling
 from microseg_jax.inference.saved_model import SavedModel
-from microseg_jax.models.layers import resize_like
+from microseg_jax.models.resampling import resize_like
 from microseg_jax.models.variables import Variables
 
 
@@ -53,8 +53,8 @@ class Segmenter:
         self.saved, self.options = saved, Options(**options)
         self._view = preprocess.View.of(saved.config["data"])
         self._network = models.build(saved.config["model"])
-        self._variables = jax.device_put(saved.variables, jax.local_devices()[0])
-        self._predict = runtime.jit(self._maps_of_batch)
+        weights = jax.device_put(saved.variables, jax.local_devices()[0])
+        self.maps_of_batch = functools.partial(runtime.jit(self._maps_of_batch), weights)
 
     @classmethod
     def load(cls, path: files.PathLike | None = None, **options: Any) -> "Segmenter":
@@ -73,9 +73,8 @@ class Segmenter:
         """The probability and the uncertainty, at `shape` or else at the image's size."""
         rgb = self.rgb(image)
         batch_size = 16 if self._view.tiles and not runtime.on_cpu() else 1
-        predict = functools.partial(self._predict, self._variables)
         height, width = self._view.shape(*rgb.shape[:2])
-        maps = tiling.blend(predict, self._view(rgb), self._view.size, batch_size)[:, :height, :width]
+        maps = tiling.blend(self.maps_of_batch, self._view(rgb), self._view.size, batch_size)[:, :height, :width]
         probability, uncertainty = (preprocess.resize(x, shape or rgb.shape[:2]) for x in maps.clip(0, 1, out=maps))
         return probability, uncertainty
 

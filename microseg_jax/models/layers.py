@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from microseg_jax.models.convolution import convolve, convolve_doubled
+
 # "logits" is the answer; the other entries are auxiliary maps that a loss term may read.
 Outputs = dict[str, Array | list[Array]]
 
@@ -54,15 +56,15 @@ class Conv(nn.Module):
     size: int = 3
     stride: int = 1
     use_bias: bool = True
+    depthwise: bool = False  # Each channel reads only itself.
+    doubles: bool = False  # Upsample by two first; for 3x3 at stride 1.
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        shape = (self.size, self.size, x.shape[-1], self.features)
+        shape = (self.size, self.size, 1 if self.depthwise else x.shape[-1], self.features)
         kernel = self.param("kernel", nn.initializers.variance_scaling(2, "fan_in", "normal"), shape)
-        padding = [(self.size // 2, self.size // 2)] * 2
-        x = jax.lax.conv_general_dilated(
-            x, kernel.astype(x.dtype), (self.stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-        )
+        kernel = kernel.astype(x.dtype)
+        x = convolve_doubled(x, kernel) if self.doubles else convolve(x, kernel, self.stride)
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
         return x
@@ -84,24 +86,3 @@ class ConvNorm(nn.Module):
 
 def join(*maps: Array) -> Array:
     return jnp.concatenate(maps, axis=-1)
-
-
-def max_pool(x: Array) -> Array:
-    """ResNet's 3x3 pooling at stride 2."""
-    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-
-
-def resize_like(x: Array, other: Array) -> Array:
-    """Bilinear resizing with half-pixel centres and no antialiasing, as in PyTorch."""
-    return jax.image.resize(x, (*other.shape[:3], x.shape[-1]), "bilinear", antialias=False)
-
-
-def double(x: Array) -> Array:
-    """Bilinear upsampling by two, as shifts and adds: `jax.image.resize` would be a dense matrix product."""
-    for axis in (1, 2):
-        size = x.shape[axis]
-        padded = jnp.pad(x, [(1, 1) if each == axis else (0, 0) for each in range(4)], mode="edge")
-        neighbours = [jax.lax.slice_in_dim(padded, start, start + size, axis=axis) for start in (0, 2)]
-        pairs = jnp.stack([0.75 * x + 0.25 * neighbour for neighbour in neighbours], axis + 1)
-        x = jax.lax.collapse(pairs, axis, axis + 2)
-    return x

@@ -61,10 +61,11 @@ def load_encoder(variables: Variables, path: Path) -> Variables:
         raise UserError(f"{path} is not a whole safetensors file ({error}). {_REMEDY}") from error
     flat = flatten_dict(variables)
     names = {key: _timm_name(key[2:]) for key in flat if key[1] == "encoder"}
-    misfits = [name for name in weights if re.match(r"layer.*weight$", name) and name not in names.values()]
+    misfits = [name for name in weights if re.match(r"(layer|stages).*weight$", name) and name not in names.values()]
     for key, name in names.items():
         array = weights.get(name, np.empty(0))
-        array = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array
+        array = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T
+        array = array.reshape(-1, array.shape[-1]) if array.ndim == 4 and flat[key].ndim == 2 else array
         if array.shape != flat[key].shape:
             misfits.append(name)
         flat[key] = np.ascontiguousarray(array, np.float32)
@@ -78,8 +79,19 @@ def load_encoder(variables: Variables, path: Path) -> Variables:
 
 def _timm_name(path: tuple[str, ...]) -> str:
     """("units_0_2", "conv1", "norm", "revised_mean") -> "layer1.2.bn1.running_mean"."""
+    if re.fullmatch(r"patches_\d|blocks_\d_\d+", path[0]):
+        return _convnext_name(*path)
     if len(path) < 3 or path[-3] not in _TIMM_LAYERS:
         return ".".join(path)  # An encoder from outside the package: the file uses its own names.
     *units, layer, part, array = path
     prefix = "".join(f"layer{int(level) + 1}.{index}." for _, level, index in (unit.split("_") for unit in units))
     return f"{prefix}{_TIMM_LAYERS[layer][part == 'norm']}.{_TIMM_ARRAYS[array.rpartition('_')[2]]}"
+
+
+def _convnext_name(unit: str, *inner: str) -> str:
+    """("blocks_2_5", "fc1", "kernel") -> "stages.2.blocks.5.mlp.fc1.weight"."""
+    (_, level, *index), array = unit.split("_"), _TIMM_ARRAYS.get(inner[-1], inner[-1])
+    if index:
+        return ".".join([f"stages.{level}.blocks", *index, *inner[:-1], array]).replace(".fc", ".mlp.fc")
+    is_norm = inner[0] == "norm"
+    return f"stem.{is_norm:d}.{array}" if level == "0" else f"stages.{level}.downsample.{not is_norm:d}.{array}"

@@ -9,13 +9,15 @@ import flax.linen as nn
 
 from microseg_jax import plugins
 from microseg_jax.errors import UserError
+from microseg_jax.models.convnext import ConvNeXt
+from microseg_jax.models.pyramid import Pyramid
 from microseg_jax.models.res2net import Res2Net
 from microseg_jax.models.resnet import ResNet
 from microseg_jax.models.tvnet import TVNet
 from microseg_jax.models.unet import UNet
 from microseg_jax.models.urnet import URNet
 
-NETWORKS = {"urnet": URNet, "tvnet": TVNet, "unet": UNet}
+NETWORKS = {"urnet": URNet, "tvnet": TVNet, "unet": UNet, "pyramid": Pyramid}
 ENCODERS = {
     "resnet_tiny": partial(ResNet, (16, 32, 64, 128), depths=(1, 1, 1, 1)),
     "resnet18": partial(ResNet, (64, 128, 256, 512), "timm/resnet18.a1_in1k", depths=(2, 2, 2, 2)),
@@ -23,6 +25,7 @@ ENCODERS = {
     "resnet50_narrow": partial(ResNet, (128, 256, 512, 1024), expansion=2),
     "resnet50": partial(ResNet, (256, 512, 1024, 2048), "timm/resnet50.tv_in1k", expansion=4),
     "res2net50d": partial(Res2Net, (256, 512, 1024, 2048), "timm/res2net50d.in1k"),
+    "convnext_tiny": partial(ConvNeXt, (96, 192, 384, 768), "timm/convnext_tiny.fb_in22k_ft_in1k"),
 }
 
 

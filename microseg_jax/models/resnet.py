@@ -7,7 +7,8 @@ import flax.linen as nn
 from jax import Array
 
 from microseg_jax.models.encoder import Encoder
-from microseg_jax.models.layers import ConvNorm, max_pool
+from microseg_jax.models.layers import ConvNorm
+from microseg_jax.models.resampling import max_pool
 
 
 class Residual(nn.Module):

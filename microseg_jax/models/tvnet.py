@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from microseg_jax.models.encoder import Encoder
-from microseg_jax.models.layers import Conv, ConvNorm, Outputs, double, join, resize_like
+from microseg_jax.models.layers import Conv, ConvNorm, Outputs, join
+from microseg_jax.models.resampling import double, resize_like
 from microseg_jax.pooling import pool_like
 
 

@@ -8,15 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from microseg_jax.models.encoder import Encoder
-from microseg_jax.models.layers import (
-    Conv,
-    ConvNorm,
-    Outputs,
-    double,
-    join,
-    resize_like,
-    separate_statistics,
-)
+from microseg_jax.models.layers import Conv, ConvNorm, Outputs, join, separate_statistics
+from microseg_jax.models.resampling import double, resize_like
 from microseg_jax.pooling import pool_like
 
 
@@ -54,7 +47,7 @@ class Head(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        x = nn.relu(Conv(self.features)(double(x)))
+        x = nn.relu(Conv(self.features, doubles=True)(x))
         return Conv(1)(nn.relu(Conv(self.features)(x)))
 
 

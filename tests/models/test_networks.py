@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from microseg_jax import models, runtime
 from microseg_jax.errors import UserError
-from microseg_jax.models import layers, pretrained, registry, variables
+from microseg_jax.models import layers, pretrained, registry, resampling, variables
 
 
 def size(**settings):
@@ -103,7 +103,7 @@ def test_urnet_infers_as_it_trains_once_statistics_have_settled():
 def test_double_is_bilinear_resizing(shape, seed):
     x = np.random.default_rng(seed).normal(size=(2, *shape, 3)).astype(np.float32)
     expected = jax.image.resize(x, (2, 2 * shape[0], 2 * shape[1], 3), "bilinear")
-    np.testing.assert_allclose(jax.jit(layers.double)(x), expected, atol=1e-6)
+    np.testing.assert_allclose(jax.jit(resampling.double)(x), expected, atol=1e-6)
 
 
 def test_the_three_regions_share_out_every_pixel():

@@ -1,5 +1,6 @@
 """The Flax networks against their PyTorch twins and against timm, with the same weights."""
 
+import functools
 import re
 
 import jax
@@ -125,20 +126,21 @@ def test_tvnet_and_res2net(tmp_path):
 
 def assert_same_features(network, weights, features):
     images = torch.randn(2, 3, SIZE, SIZE)
-    own = {collection: tree["encoder"] for collection, tree in weights.items()}
+    own = {collection: tree.get("encoder", {}) for collection, tree in weights.items()}
     assert_close(runtime.jit(network.encoder.apply)(own, nhwc(images)), features(images))
 
 
-@pytest.mark.parametrize("encoder", ["resnet18", "resnet34", "resnet50"])
+@pytest.mark.parametrize("encoder", ["resnet18", "resnet34", "resnet50", "convnext_tiny"])
 def test_imagenet_encoders_match_timm(encoder):
     network = models.build({"name": "urnet", "encoder": encoder})
     try:
         path = pretrained.locate(network, True)
     except UserError as error:
         pytest.skip(str(error))
-    twin = timm.create_model(encoder, features_only=True, out_indices=(1, 2, 3, 4)).eval()
+    twin = timm.create_model(encoder).eval()
     assert not twin.load_state_dict(safetensors.torch.load_file(path), strict=False).missing_keys
-    assert_same_features(network, pretrained.load_encoder(blank(network), path), twin)
+    features = functools.partial(twin.forward_intermediates, indices=4, intermediates_only=True)
+    assert_same_features(network, pretrained.load_encoder(blank(network), path), features)
 
 
 @pytest.mark.parametrize(("saved", "encoder"), [("resnet34", "resnet18"), ("resnet18", "resnet34")])

@@ -1,0 +1,61 @@
+"""One function, `plain`, in the forms that compute it fastest."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from microseg_jax import runtime
+from microseg_jax.models import depthwise, winograd
+from microseg_jax.models.resampling import double
+
+_FEWEST_TILES = 32  # Below this, transforming the kernel costs more than Winograd's method saves.
+# Doubling, as weights: [the output's parity, the kernel's tap, the input's neighbour].
+_DOUBLING = np.array([[[3, 1, 0], [1, 3, 0], [0, 3, 1]], [[1, 3, 0], [0, 3, 1], [0, 1, 3]]], np.float32) / 4
+
+
+def plain(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """[B,H,W,C] and [K,K,C/groups,F] -> [B,H/stride,W/stride,F], padded with zeros as PyTorch pads."""
+    padding, groups = [(len(kernel) // 2,) * 2] * 2, x.shape[-1] // kernel.shape[2]
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"), feature_group_count=groups
+    )
+
+
+def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
+    (batch, height, width, channels), (size, _, reads, features) = x.shape, kernel.shape
+    if reads < channels:
+        return depthwise.convolve(x, kernel) if runtime.on_cpu() and stride == 1 else plain(x, kernel, stride)
+    if (size, stride, features) == (3, 1, 1):
+        return _to_one_channel(x, kernel)
+    if runtime.on_cpu() and jax.device_count() == 1:  # These forms merge the batch's axis, which devices divide.
+        if size == 1:
+            return x[:, ::stride, ::stride] @ kernel[0, 0]
+        tiled = height % winograd.TILE == width % winograd.TILE == 0
+        if (size, stride) == (3, 1) and tiled and batch * height * width >= _FEWEST_TILES * winograd.TILE**2:
+            return winograd.convolve(x, kernel)
+    return plain(x, kernel, stride)
+
+
+def convolve_doubled(x: Array, kernel: Array) -> Array:
+    """`plain(double(x), kernel)` for a 3x3 kernel, without the doubled map: each pixel gives its four outputs."""
+    batch, height, width, channels = x.shape
+    folded = jnp.einsum("yai,xbj,abcf->ijcyxf", _DOUBLING, _DOUBLING, kernel, precision="highest").astype(x.dtype)
+    quads = convolve(x, folded.reshape(3, 3, channels, -1)).reshape(batch, height, width, 2, -1)
+    y = quads.swapaxes(2, 3).reshape(batch, 2 * height, 2 * width, -1)
+    # Doubling repeats the border where the convolution pads with zeros, so the rim is computed plainly.
+    rows = plain(double(jnp.concatenate([x[:, :2], x[:, -2:]], 1)), kernel)
+    columns = plain(double(jnp.concatenate([x[:, :, :2], x[:, :, -2:]], 2)), kernel)
+    y = y.at[:, :2].set(rows[:, :2]).at[:, -2:].set(rows[:, -2:])
+    return y.at[:, :, :2].set(columns[:, :, :2]).at[:, :, -2:].set(columns[:, :, -2:])
+
+
+def _to_one_channel(x: Array, kernel: Array) -> Array:
+    """A matrix product gives each of the nine taps a map, and the shifted maps add up."""
+    _, height, width, channels = x.shape
+    taps = jnp.matmul(x, kernel.reshape(9, channels).T, preferred_element_type=jnp.float32)
+    taps = jnp.pad(taps, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    shifts = enumerate(itertools.product(range(3), repeat=2))
+    return sum(taps[:, dy : dy + height, dx : dx + width, tap, None] for tap, (dy, dx) in shifts).astype(x.dtype)

@@ -1,0 +1,113 @@
+"""Times one side's bare steps on batches that already lie on the device, and prints JSON. `benchmark.py` calls it.
+
+python scripts/time_steps.py {ours,paper,tuned,compiled} {urnet,tvnet} BATCH {train,predict}
+
+ours: the product's steps; its train step includes augmentation, which the peer's does not.
+paper: PyTorch in eager float32. tuned: channels-last, fused Adam, and bfloat16 on a GPU.
+compiled: tuned, with `torch.compile`; on a GPU, CUDA graphs hold the optimiser too.
+"""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from microseg_jax import allocator
+
+CONFIGS = {"urnet": "urnet_emds5", "tvnet": "tvnet_tvmi3k"}
+SIZES = {"urnet": 256, "tvnet": 352}
+Timed = tuple[Callable[[], Any], Callable[[Any], Any], Callable[[], int]]  # Step, wait, and the device's peak bytes.
+
+
+def ours(name: str, samples: np.ndarray, task: str) -> Timed:
+    import jax
+
+    from microseg_jax import config
+    from microseg_jax.inference.saved_model import SavedModel
+    from microseg_jax.inference.segmenter import Segmenter
+    from microseg_jax.models import variables
+    from microseg_jax.training.devices import Devices
+    from microseg_jax.training.step import Experiment
+
+    def peak() -> int:
+        return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
+
+    settings = config.load(CONFIGS[name], {"train.batch_size": len(samples)})
+    devices = Devices("jit")
+    experiment = Experiment.build(settings, devices)
+    weights = variables.initialize(experiment.network, SIZES[name], 0)
+    if task == "predict":
+        segmenter, images = Segmenter(SavedModel(settings, weights, {})), jax.device_put(samples[..., :3])
+        return lambda: segmenter.maps_of_batch(images), jax.block_until_ready, peak
+
+    count, step = len(samples), experiment.train_step(steps_per_epoch=19)
+    state = devices.put_state(experiment.initial_state(weights))
+    batch = {"sample": samples, "number": np.arange(count, dtype=np.uint32), "signals": np.zeros((count, 2), "f")}
+    batch = devices.put_batch(batch)
+
+    def train() -> Any:
+        nonlocal state
+        state, report = step(state, batch)
+        return report
+
+    return train, jax.block_until_ready, peak
+
+
+def peer(mode: str, name: str, samples: np.ndarray, task: str) -> Timed:
+    import torch
+    import torch_models
+
+    gpu, fast, compiled = torch.cuda.is_available(), mode != "paper", mode == "compiled"
+    device, layout = "cuda" if gpu else "cpu", torch.channels_last if fast else torch.contiguous_format
+    torch.backends.cudnn.benchmark = True
+    network = {"urnet": torch_models.URNet, "tvnet": torch_models.TVNet}[name]()
+    network = network.to(device, memory_format=layout).train(task == "train")
+    tensor = torch.tensor(samples, device=device).permute(0, 3, 1, 2).float()
+    images, masks = (tensor[:, :3] / 64 - 2).contiguous(memory_format=layout), tensor[:, 3:].contiguous()
+    adam = torch.optim.Adam(network.parameters(), 5e-5, fused=fast, capturable=compiled and gpu)
+
+    def forward() -> Any:
+        with torch.autocast(device, torch.bfloat16, enabled=fast and gpu):
+            if task == "train":
+                return getattr(torch_models, f"{name}_loss")(network(images), masks)
+            return network(images, auxiliary=False)["logits"].sigmoid()
+
+    update = adam.step
+    if compiled:
+        options = {"triton.cudagraphs": gpu, "freezing": task == "predict"}
+        forward, update = torch.compile(forward, options=options), torch.compile(update, options=options, disable=not gpu)
+
+    def train() -> None:
+        torch.compiler.cudagraph_mark_step_begin()
+        adam.zero_grad()
+        forward().backward()
+        update()
+
+    step = train if task == "train" else torch.no_grad(forward)
+    return step, lambda _: gpu and torch.cuda.synchronize(), torch.cuda.max_memory_allocated if gpu else int
+
+
+def measure(step: Callable[[], Any], wait: Callable[[Any], Any], peak: Callable[[], int]) -> dict[str, float]:
+    def seconds(count: int) -> float:
+        began = time.perf_counter()
+        for _ in range(count):
+            result = step()
+        wait(result)
+        return (time.perf_counter() - began) / count
+
+    first = seconds(1)
+    seconds(2)
+    count = max(round(0.5 / seconds(1)), 1)
+    return {"first": first, "seconds": statistics.median(seconds(count) for _ in range(5)), "device_bytes": peak()}
+
+
+if __name__ == "__main__":
+    side, name, batch_size, task = sys.argv[1:]
+    allocator.keep_freed_memory()  # Both sides gain from it.
+    shape = int(batch_size), SIZES[name], SIZES[name], 4
+    samples = np.random.default_rng(0).integers(0, [256, 256, 256, 2], shape, np.uint8)
+    print(json.dumps(measure(*(ours(name, samples, task) if side == "ours" else peer(side, name, samples, task)))))

@@ -1,4 +1,7 @@
-"""Every key, with UR-Net's published recipe as its value. Other configs change what differs."""
+"""Every key, with UR-Net's published recipe as its value. Other configs change what differs.
+
+A key marked * may be "auto": the run then settles it from the data and the machine.
+"""
 
 from ml_collections import ConfigDict
 
@@ -14,7 +17,7 @@ def get_config() -> ConfigDict:
     config.model = {
         "name": "urnet",  # Further keys are fields of this network's class.
         "encoder": "resnet34",
-        "pretrained": False,  # True, a Hugging Face repository, or a safetensors file.
+        "pretrained": False,  # * True, a Hugging Face repository, a safetensors file, a saved model, or "bundled".
     }
     config.data = {
         "name": "image_folder",  # Or emds5, emds6, tvmi3k, synthetic.
@@ -26,16 +29,16 @@ def get_config() -> ConfigDict:
         "options": {},  # The builder's own.
         "cache": "",  # For prepared data: a folder or a gs:// path instead of the user's cache.
         "fingerprint": "",  # Of the data that the run started with; filled in by `train`.
-        "image_size": 256,
-        "tiles": False,  # Crops of `image_size` instead of whole frames; "auto" decides by the objects' size.
+        "image_size": 256,  # *
+        "tiles": False,  # * Crops of `image_size` instead of whole frames.
         "scale": 1.0,  # Of the frames that tiles are cut from.
         "object_share": 0.75,  # Of crops placed on an object.
     }
     config.augment = {"flip": True, "rotate": 10.0, "scale": 0.2, "shift": 0.1, "colour": 0.0}
     config.train = {
         "epochs": 120,
-        "steps_per_epoch": 0,  # 0: one sample from each training frame.
-        "batch_size": 16,  # Over all devices.
+        "steps_per_epoch": 0,  # * 0: one sample from each training frame.
+        "batch_size": 16,  # * Over all devices.
         "accumulate": 1,  # Take each batch in this many parts, to save memory.
         "learning_rate": 5e-5,
         "encoder_rate": 1.0,  # The encoder's share of the learning rate.

@@ -1,4 +1,4 @@
-"""For anybody's folder of images and masks: UR-Net from ImageNet weights, for a fixed number of steps."""
+"""For anybody's folder of images and masks. Each "auto" is settled from the data and the machine."""
 
 from microseg_jax.configs import base
 from ml_collections import ConfigDict
@@ -6,10 +6,10 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = base.get_config()
-    config.model.update(encoder="resnet18", pretrained=True)
-    config.data.update(image_size=160, tiles="auto")
+    config.model.update(name="pyramid", encoder="convnext_tiny", pretrained="auto")
+    config.data.update(image_size="auto", tiles="auto")
     config.loss = "structure"  # Its pixel term also learns from empty frames.
     config.augment.update(rotate=180.0, colour=0.2)
-    config.train.update(epochs=3, steps_per_epoch=120, batch_size=4, learning_rate=1.5e-3, encoder_rate=0.2)
-    config.train.update(schedule="cosine", warmup_epochs=0.25, weight_decay=0.01)
+    config.train.update(epochs=4, steps_per_epoch="auto", batch_size="auto", learning_rate=2e-3, encoder_rate=0.1)
+    config.train.update(schedule="cosine", warmup_epochs=0.2, weight_decay=0.05)
     return config

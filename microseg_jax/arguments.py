@@ -25,6 +25,8 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     flags = parser.parse_args(words or ["--help"])
     if overrides and "config" not in flags:
         parser.error(f"{flags.command} takes no {_OVERRIDE}* overrides")
+    if flags.command == "predict" and not (flags.paths or flags.sample):
+        parser.error("predict needs a PATH to images, or --sample")
     flags.overrides = overrides
     return flags
 
@@ -52,7 +54,8 @@ def _parser() -> argparse.ArgumentParser:
     shared([train, sweep], "--workdir", "the folder or gs:// path for checkpoints, model and report", required=True)
     shared([train, sweep, evaluate], "--data", "your copy of the dataset, which is only read")
     shared([check], "--data", "a folder of images and masks", required=True, type=Path)
-    shared([predict, evaluate], "--model", "a workdir, or the model folder in it")
+    shared([predict, evaluate], "--model", "a workdir, or the model folder in it; without it, the bundled model")
+    shared([train, sweep], "--start-from", "go on from this saved model's network and weights, or from 'bundled'")
     shared([predict, evaluate, score], "--out", "the folder for the results", required=True, type=Path)
     readers = [train, sweep, check, evaluate, score]
     shared(
@@ -75,7 +78,8 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--pred", type=Path, required=True, help="a folder of masks or probability maps")
     score.add_argument("--truth", type=Path, required=True, help="a folder of true masks, with the same names")
     score.add_argument("--only-predicted", action="store_true", help="skip true masks that have no prediction")
-    predict.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="image files, or folders of them")
+    predict.add_argument("paths", metavar="PATH", type=Path, nargs="*", help="image files, or folders of them")
+    predict.add_argument("--sample", action="store_true", help="segment a sample micrograph, to try things out")
     predict.add_argument(
         "--threshold", type=float, default=0.5, help="the probability above which a pixel counts (0.5)"
     )

@@ -21,9 +21,10 @@ _CHOICES = {
     "parallel": ("jit", "pmap"),
     "train.schedule": ("staircase", "cosine"),
     "score.paper": ("", "urnet", "tvnet"),
-    "data.tiles": (False, True, "auto"),
 }
-_OTHER_TYPES: dict[str, type] = {"model.pretrained": str, "data.channel": int, "data.tiles": str}
+_OTHER_TYPES: dict[str, type] = {"model.pretrained": str, "data.channel": int}
+AUTO = "auto"
+_MAY_BE_AUTO = ("data.tiles", "data.image_size", "model.pretrained", "train.batch_size", "train.steps_per_epoch")
 _POSITIVE = (
     *("data.image_size", "data.scale"),
     *("train.batch_size", "train.accumulate", "train.decay_epochs", "train.learning_rate"),
@@ -48,6 +49,11 @@ def load(source: str | Mapping[str, Any] | ConfigDict, overrides: Mapping[str, A
 def load_config(source: str) -> ConfigDict:
     """A config to change and pass to `train`."""
     return ConfigDict(load(source), type_safe=False)
+
+
+def automatic(config: Config) -> list[str]:
+    """The keys that a run is left to settle for itself."""
+    return [key for key, value in flatten(config) if key in _MAY_BE_AUTO and value == AUTO]
 
 
 def shipped() -> list[str]:
@@ -112,6 +118,8 @@ def _set(config: Config, key: str, value: Any) -> None:
 
 def _typed(key: str, value: Any) -> Any:
     default = _DEFAULTS[key]
+    if key in _MAY_BE_AUTO and value == AUTO:
+        return value
     if key == "model.pretrained" and not value:
         return False
     if isinstance(default, str) and (value is None or isinstance(value, Path) or type(value) is int):
@@ -124,7 +132,7 @@ def _typed(key: str, value: Any) -> Any:
         return [value] if isinstance(value, int) else list(value)
     if type(value) not in (type(default), _OTHER_TYPES.get(key)):
         kind = "an int" if default is None else f"of type {type(default).__name__}, such as {default!r}"
-        raise UserError(f"{key} is {value!r}, but must be {kind}.")
+        raise UserError(f"{key} is {value!r}, but must be {kind}{f', or {AUTO!r}' * (key in _MAY_BE_AUTO)}.")
     return value
 
 
@@ -137,6 +145,6 @@ def _check(config: Config) -> None:
             raise UserError(f"{key} is {value}, but must be {'above 0' if key in _POSITIVE else '0 or more'}.")
     if values["score.stacked"] and not values["score.size"]:
         raise UserError("score.stacked needs masks of one size. Set score.size, or set score.stacked to False.")
-    if (size := values["data.image_size"]) % 32:
+    if (size := values["data.image_size"]) != AUTO and size % 32:
         nearest = max(round(size / 32), 1) * 32
         raise UserError(f"data.image_size is {size}, but must be a multiple of 32, such as {nearest}.")

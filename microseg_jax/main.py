@@ -43,7 +43,8 @@ def predict(flags: Namespace) -> None:
 
     options = {name: getattr(flags, name) for name in ("threshold", "min_area", "split_touching", "flips")}
     request = prediction.Request(flags.save or (), flags.channel, flags.pixel_size)
-    prediction.predict(flags.paths, flags.out, segmenter.Segmenter.load(flags.model, **options), request)
+    paths = flags.paths + [prediction.SAMPLE] * flags.sample
+    prediction.predict(paths, flags.out, segmenter.Segmenter.load(flags.model, **options), request)
 
 
 def check(flags: Namespace) -> None:
@@ -56,8 +57,9 @@ def check(flags: Namespace) -> None:
 
 def info(flags: Namespace) -> None:
     from microseg_jax.models import build, variables
+    from microseg_jax.training import choices
 
-    config = _config(flags)
+    config = choices.for_machine(_config(flags))
     side = config["data"]["image_size"]
     size = variables.measure(build(config["model"]), side)
     text = f"{size['parameters'] / 1e6:.2f} M parameters, {size['gmacs']:.2f} GMAC at {side}x{side}"
@@ -71,7 +73,12 @@ def _config(flags: Namespace, fallback: str = "default") -> dict[str, Any]:
     for flag, key in (("data", "path"), ("foreground", "foreground"), ("channel", "channel"), ("group", "group")):
         if getattr(flags, flag, None) not in (None, ""):
             overrides[f"data.{key}"] = getattr(flags, flag)
-    return config.load(flags.config or fallback, overrides)
+    settings = config.load(flags.config or fallback)
+    if source := getattr(flags, "start_from", None):
+        from microseg_jax.inference.saved_model import starting_model
+
+        settings["model"] = starting_model(source).config["model"] | {"pretrained": source}
+    return config.load(settings, overrides)
 
 
 def _connect(flags: Namespace) -> None:

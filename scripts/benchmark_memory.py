@@ -5,41 +5,18 @@ python scripts/benchmark_memory.py train           50 and 500 frames of 3088 x 2
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from measuring import microseg, write_folder
 from microseg_jax.tfds_builders import drawing
 from PIL import Image
 
-# The child's peak would start at this process's own, so a fresh interpreter launches it and reports.
-_MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
-
 
 def measure(title: str, *arguments: object) -> None:
-    began = time.perf_counter()
-    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "microseg_jax", *map(str, arguments)]
-    kilobytes = int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()[-1])
-    print(f"{title}: {kilobytes * 1024 / 1e9:.2f} GB, {time.perf_counter() - began:.1f} s", flush=True)
-
-
-def write_folder(folder: Path, count: int, draw: Callable[..., tuple[np.ndarray, np.ndarray]], *shape: int) -> Path:
-    """Ten drawings, each shifted many ways: no two frames are alike, and drawing stays quick."""
-    for name in ("images", "masks"):
-        (folder / name).mkdir(parents=True)
-    drawn = [draw(np.random.default_rng(seed), *shape) for seed in range(10)]
-    for number in range(count):
-        image, mask = (Image.fromarray(np.roll(array, number // 10, 0)) for array in drawn[number % 10])
-        image.save(folder / "images" / f"{number:04}.jpg", quality=90)
-        mask.save(folder / "masks" / f"{number:04}.png", compress_level=1)
-    return folder
+    print(f"{title}: {microseg(*arguments)}", flush=True)
 
 
 def predict(scratch: Path, model: str) -> None:
@@ -59,7 +36,7 @@ def predict(scratch: Path, model: str) -> None:
 def train(scratch: Path) -> None:
     model = {"name": "tvnet", "encoder": "resnet_tiny", "width": 16, "pretrained": False}
     settings = [f"--config.model={model}", "--config.data.tiles=True", "--config.data.image_size=352"]
-    settings += ["--config.train.epochs=1", "--config.train.steps_per_epoch=20"]
+    settings += ["--config.train.batch_size=4", "--config.train.epochs=1", "--config.train.steps_per_epoch=20"]
     for count in (50, 500):
         os.environ["MICROSEG_CACHE"] = str(scratch / f"cache{count}")
         folder = write_folder(scratch / str(count), count, drawing.smear, 2064, 3088)

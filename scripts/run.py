@@ -1,5 +1,6 @@
 """Sets up a virtual environment in .venv with the tested versions, and runs something in it.
 
+python scripts/run.py sample      segments a sample micrograph with the bundled model, into runs/sample
 python scripts/run.py demo        trains, scores and reports on synthetic images, in runs/demo
 python scripts/run.py test [...]  runs the tests; further arguments go to pytest
 python scripts/run.py lint        runs ruff, mypy and import-linter
@@ -40,10 +41,12 @@ def install(extra: str) -> None:
 def main(task: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 - this script runs before anything checks the version
         sys.exit("microseg_jax needs Python 3.11 or later.")
-    if task not in ("demo", "test", "lint"):
+    if task not in ("sample", "demo", "test", "lint"):
         sys.exit(__doc__)
-    install("" if task == "demo" else "dev")
-    if task == "demo":
+    install("dev" if task in ("test", "lint") else "")
+    if task == "sample":
+        call("microseg", "predict", "--sample", "--out=runs/sample", *arguments)
+    elif task == "demo":
         call("microseg", "train", "--config=demo", "--workdir=runs/demo", *arguments)
     elif task == "test":
         call("pytest", "--numprocesses=2", "--dist=worksteal", *arguments)

@@ -1,6 +1,6 @@
 """Times one side's bare steps on batches that already lie on the device, and prints JSON. `benchmark.py` calls it.
 
-python scripts/time_steps.py {ours,paper,tuned,compiled} {urnet,tvnet} BATCH {train,predict}
+python scripts/time_steps.py {ours,paper,tuned,compiled,count} {urnet,tvnet} BATCH {train,predict}
 
 ours: the product's steps; its train step includes augmentation, which the peer's does not.
 paper: PyTorch in eager float32. tuned: channels-last, fused Adam, and bfloat16 on a GPU.
@@ -30,23 +30,23 @@ def ours(name: str, samples: np.ndarray, task: str) -> Timed:
     from microseg_jax.inference.saved_model import SavedModel
     from microseg_jax.inference.segmenter import Segmenter
     from microseg_jax.models import variables
-    from microseg_jax.training.devices import Devices
+    from microseg_jax.training.devices import AXIS, Devices
     from microseg_jax.training.step import Experiment
 
     def peak() -> int:
         return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
 
     settings = config.load(CONFIGS[name], {"train.batch_size": len(samples)})
-    devices = Devices("jit")
+    devices = Devices("jit", jax.sharding.Mesh(jax.devices()[:1], (AXIS,)))  # One device, as the peer has.
     experiment = Experiment.build(settings, devices)
     weights = variables.initialize(experiment.network, SIZES[name], 0)
     if task == "predict":
         segmenter, images = Segmenter(SavedModel(settings, weights, {})), jax.device_put(samples[..., :3])
-        return lambda: segmenter.maps_of_batch(images), jax.block_until_ready, peak
+        return lambda: segmenter.run_network(images), jax.block_until_ready, peak
 
-    count, step = len(samples), experiment.train_step(steps_per_epoch=19)
+    rows, step = len(samples), experiment.train_step(steps_per_epoch=19)
     state = devices.put_state(experiment.initial_state(weights))
-    batch = {"sample": samples, "number": np.arange(count, dtype=np.uint32), "signals": np.zeros((count, 2), "f")}
+    batch = {"sample": samples, "number": np.arange(rows, dtype=np.uint32), "signals": np.zeros((rows, 2), "f")}
     batch = devices.put_batch(batch)
 
     def train() -> Any:
@@ -79,7 +79,10 @@ def peer(mode: str, name: str, samples: np.ndarray, task: str) -> Timed:
     update = adam.step
     if compiled:
         options = {"triton.cudagraphs": gpu, "freezing": task == "predict"}
-        forward, update = torch.compile(forward, options=options), torch.compile(update, options=options, disable=not gpu)
+        forward, update = (
+            torch.compile(forward, options=options),
+            torch.compile(update, options=options, disable=not gpu),
+        )
 
     def train() -> None:
         torch.compiler.cudagraph_mark_step_begin()
@@ -92,22 +95,50 @@ def peer(mode: str, name: str, samples: np.ndarray, task: str) -> Timed:
 
 
 def measure(step: Callable[[], Any], wait: Callable[[Any], Any], peak: Callable[[], int]) -> dict[str, float]:
-    def seconds(count: int) -> float:
+    def seconds(calls: int) -> float:
         began = time.perf_counter()
-        for _ in range(count):
+        for _ in range(calls):
             result = step()
         wait(result)
-        return (time.perf_counter() - began) / count
+        return (time.perf_counter() - began) / calls
 
     first = seconds(1)
     seconds(2)
-    count = max(round(0.5 / seconds(1)), 1)
-    return {"first": first, "seconds": statistics.median(seconds(count) for _ in range(5)), "device_bytes": peak()}
+    calls = max(round(0.5 / seconds(1)), 1)
+    return {"first": first, "seconds": statistics.median(seconds(calls) for _ in range(5)), "device_bytes": peak()}
+
+
+def count(name: str, samples: np.ndarray, task: str) -> dict[str, float]:
+    """The plain algorithm's arithmetic, as PyTorch counts it."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    step, *_ = peer("paper", name, samples, task)
+    with FlopCounterMode(display=False) as counter:
+        step()
+    return {"gflop": counter.get_total_flops() / 1e9}
+
+
+def device() -> dict[str, Any]:
+    """The device, and its peak rate in the type that the networks compute in."""
+    import jax
+
+    from microseg_jax import runtime
+
+    side = 2048 if runtime.on_cpu() else 8192
+    matrix = jax.random.normal(jax.random.key(0), (side, side), runtime.compute_dtype())
+    seconds = measure(lambda: matrix @ matrix, jax.block_until_ready, int)["seconds"]
+    first = jax.devices()[0]
+    return {"platform": first.platform, "kind": first.device_kind, "gflops": 2 * side**3 / seconds / 1e9}
+
+
+def run(side: str, name: str, batch_size: str, task: str) -> dict[str, float]:
+    shape = int(batch_size), SIZES[name], SIZES[name], 4
+    samples = np.random.default_rng(0).integers(0, [256, 256, 256, 2], shape, np.uint8)
+    if side == "count":
+        return count(name, samples, task)
+    return measure(*(ours(name, samples, task) if side == "ours" else peer(side, name, samples, task)))
 
 
 if __name__ == "__main__":
-    side, name, batch_size, task = sys.argv[1:]
     allocator.keep_freed_memory()  # Both sides gain from it.
-    shape = int(batch_size), SIZES[name], SIZES[name], 4
-    samples = np.random.default_rng(0).integers(0, [256, 256, 256, 2], shape, np.uint8)
-    print(json.dumps(measure(*(ours(name, samples, task) if side == "ours" else peer(side, name, samples, task)))))
+    print(json.dumps(run(*sys.argv[1:]) if sys.argv[1:] else device()))

@@ -1,14 +1,16 @@
 """A prepared dataset as its users see it: labelled frames, decoded on demand."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import skimage.measure
 
+from microseg_jax import files
 from microseg_jax.data.images import read_planes
 from microseg_jax.data.intensity import Windows
+from microseg_jax.labels import instances
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +19,18 @@ class Frame:
     pixels: np.ndarray  # [H,W,C] in the file's own depth.
     labels: np.ndarray  # [H,W]: booleans, or instance labels.
     class_name: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Subset:
+    records: Any
+    indices: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.records[self.indices[index]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +49,18 @@ class Dataset:
     def size(self, split: str) -> int:
         return len(self.records.get(split, ()))
 
+    def without_held_out(self, seen: Collection[str]) -> "Dataset":
+        """Drops the validation and test frames whose digests are in `seen`."""
+        records, digests, seen = dict(self.records), dict(self.digests), set(seen)
+        for split in records.keys() - {"train"}:
+            kept = [(index, *item) for index, item in enumerate(digests[split].items()) if item[1] not in seen]
+            records[split] = _Subset(records[split], [index for index, *_ in kept])
+            digests[split] = {name: digest for _, name, digest in kept}
+        if digests == self.digests:
+            return self
+        fingerprint = files.digest([self.fingerprint, digests])
+        return dataclasses.replace(self, fingerprint=fingerprint, records=records, digests=digests)
+
     def frame(self, split: str, index: int) -> Frame:
         record = self.records[split][index]
         (image,), (mask,) = read_planes(record["image"], self.channel), read_planes(record["mask"])
@@ -46,5 +72,4 @@ class Dataset:
 
 
 def objects_of(labels: np.ndarray) -> list[Any]:
-    """scikit-image's regions for instance labels, or for a boolean mask's 8-connected parts."""
-    return skimage.measure.regionprops(skimage.measure.label(labels) if labels.dtype == bool else labels)
+    return skimage.measure.regionprops(instances(labels))

@@ -11,7 +11,7 @@ from microseg_jax.data.frames import Dataset, Frame
 from microseg_jax.data.splits import SPLITS
 from microseg_jax.errors import UserError
 from microseg_jax.inference import score_files
-from microseg_jax.inference.segmenter import Segmenter
+from microseg_jax.inference.segmenter import Segmenter, uncertainty_of
 from microseg_jax.metrics.scores import ImageScore, score_image
 from microseg_jax.reporting import run_report
 from microseg_jax.tfds_builders import prepare
@@ -20,9 +20,13 @@ Place = tuple[str, int]  # A split, and a frame's index in it.
 
 
 def evaluate(
-    model: files.PathLike, out: files.PathLike, data: files.PathLike = "", split: str = "test", foreground: str = ""
+    model: files.PathLike | None,
+    out: files.PathLike,
+    data: files.PathLike = "",
+    split: str = "test",
+    foreground: str = "",
 ) -> dict[str, float]:
-    """Scores `model` on its own dataset, or on any folder of images and masks. `split` may be "all"."""
+    """Scores `model`, or with None the bundled one, on its own dataset or on any folder. `split` may be "all"."""
     score_files.refuse_workdir(out)
     segmenter = Segmenter.load(model)
     config = _config_for(segmenter.saved.config, str(data), foreground)
@@ -54,7 +58,7 @@ def score_frames(
         if not (settings["empty_frames"] or frame.labels.any()):
             return place, None
         truth = preprocess.resize(frame.labels > 0, (settings["size"],) * 2) if settings["size"] else frame.labels
-        probability, _ = segmenter.maps(frame.pixels, truth.shape)
+        probability = segmenter.probability(frame.pixels, truth.shape)
         return place, score_image(frame.name, probability, truth, frame.class_name, settings["stacked"])
 
     for place, found in console.progress(threads.ordered_map(score, places), "Scoring", total=len(places)):
@@ -77,9 +81,9 @@ def split_results(
 
 
 def example(segmenter: Segmenter, frame: Frame) -> run_report.Example:
-    probability, uncertainty = segmenter.maps(frame.pixels)
+    probability = segmenter.probability(frame.pixels)
     return run_report.Example.draw(
-        frame.name, segmenter.rgb(frame.pixels), frame.labels > 0, probability > 0.5, uncertainty
+        frame.name, segmenter.rgb(frame.pixels), frame.labels > 0, probability > 0.5, uncertainty_of(probability)
     )
 
 

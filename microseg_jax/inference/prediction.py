@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import filelock
 import numpy as np
+import skimage
 
 from microseg_jax import console, files, threads
 from microseg_jax.data import listing
@@ -22,6 +23,7 @@ from microseg_jax.inference.output_folder import RECORDS, Input, OutputFolder, R
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.reporting import pictures, prediction_report
 
+SAMPLE = Path(skimage.__file__).parent / "data" / "cell.png"  # A cell in saline (Müller et al., 2018); CC0.
 _OBJECT_COLUMNS = ("image", "plane", *(field.name for field in dataclasses.fields(Measurement)))
 _IMAGE_COLUMNS = ("image", "plane", "count", "covered_share", "uncertainty", "height", "width", "pixel_size_um", "mask")
 _LARGE_PIXELS = 16_000_000
@@ -153,7 +155,7 @@ class _Job:
         """The tables cover all that this model and these settings have made in the folder, in any run."""
         root = self.folder.root
 
-        def current() -> Iterator[Record]:
+        def current() -> Iterator[Record]:  # Read anew each time, so that no table of objects is held in memory.
             return (r for r in self.folder.records() if r.settings == self.settings and r.name not in failed)
 
         images = [row for record in current() for row in record.images]

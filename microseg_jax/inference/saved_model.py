@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
@@ -14,8 +15,11 @@ from microseg_jax.data.intensity import Windows
 from microseg_jax.errors import UserError
 from microseg_jax.models.variables import Variables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+BUNDLED, BUNDLED_ENCODER = "bundled", "convnext_tiny"
+BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
 _WEIGHTS = "weights.safetensors"
+_STEP = ":step"  # Ends the name of the array that an 8-bit array's levels are multiplied by.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,10 +36,11 @@ class SavedModel:
             weights.update(np.ascontiguousarray(array).data)
         return files.digest([weights.hexdigest(), self.config["model"], self.config["data"], self.windows])
 
-    def save(self, folder: files.PathLike) -> None:
+    def save(self, folder: files.PathLike, compact: bool = False) -> None:
+        """`compact` rounds each kernel to 8 bits, for a quarter of the size."""
         place = files.absolute(folder)
         arrays = {name: np.asarray(array, order="C") for name, array in flatten_dict(self.variables, sep="/").items()}
-        files.write(place / _WEIGHTS, safetensors.numpy.save(arrays))
+        files.write(place / _WEIGHTS, safetensors.numpy.save(_rounded(arrays) if compact else arrays))
         description = {"config": self.config, "intensity": self.windows, "trained_on": self.trained_on}
         files.write_json(place / "config.json", {"format_version": FORMAT_VERSION, **description})
 
@@ -49,10 +54,30 @@ class SavedModel:
         try:
             description = files.read_json(place / "config.json")
             check_format(place, description["format_version"], FORMAT_VERSION)
-            variables = unflatten_dict(safetensors.numpy.load((place / _WEIGHTS).read_bytes()), sep="/")
+            variables = unflatten_dict(_restored(safetensors.numpy.load((place / _WEIGHTS).read_bytes())), sep="/")
             return cls(description["config"], variables, description["intensity"], description["trained_on"])
         except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
             raise UserError(f"The model in {place} is damaged ({error}). Copy it again.") from error
+
+
+def starting_model(source: str) -> SavedModel:
+    """`source` is a saved model's path, or "bundled"."""
+    return SavedModel.load(BUNDLED_FOLDER if source == BUNDLED else source)
+
+
+def _rounded(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each output channel has a step of its own."""
+    rounded = dict(arrays)
+    for name, array in arrays.items():
+        if array.ndim > 1:
+            step = np.abs(array).reshape(-1, array.shape[-1]).max(0).clip(1e-30) / 127
+            rounded |= {name: (array / step).round().astype(np.int8), name + _STEP: step}
+    return rounded
+
+
+def _restored(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    names = (name for name in arrays if not name.endswith(_STEP))
+    return {name: arrays[name] * arrays[name + _STEP] if name + _STEP in arrays else arrays[name] for name in names}
 
 
 def check_format(place: files.PathLike, found: int, known: int) -> None:

@@ -13,9 +13,14 @@ from microseg_jax import files, models, runtime
 from microseg_jax.data import intensity, preprocess
 from microseg_jax.errors import UserError
 from microseg_jax.inference import objects, tiling
-from microseg_jax.inference.saved_model import SavedModel
-from microseg_jax.models.resampling import resize_like
+from microseg_jax.inference.saved_model import BUNDLED_FOLDER, SavedModel
 from microseg_jax.models.variables import Variables
+
+
+def uncertainty_of(probability: np.ndarray) -> np.ndarray:
+    """1 - |2p - 1|. It finds the wrong pixels better than the map that UR-Net makes for its second pass."""
+    doubt = 1 - probability  # In place from here, since a frame may be huge.
+    return np.multiply(np.minimum(probability, doubt, out=doubt), 2, out=doubt)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,13 +28,16 @@ class Result:
     """Maps are [H,W], the input's size."""
 
     probability: np.ndarray
-    uncertainty: np.ndarray  # From 0 to 1: UR-Net's own estimate of its error, or else 1 - |2p - 1|.
     labels: np.ndarray  # 0, or the number of the object.
     pixel_size: float | None = None
 
     @property
     def mask(self) -> np.ndarray:
         return self.labels > 0
+
+    @functools.cached_property
+    def uncertainty(self) -> np.ndarray:
+        return uncertainty_of(self.probability)
 
     @functools.cached_property
     def objects(self) -> list[objects.Measurement]:
@@ -54,29 +62,26 @@ class Segmenter:
         self._view = preprocess.View.of(saved.config["data"])
         self._network = models.build(saved.config["model"])
         weights = jax.device_put(saved.variables, jax.local_devices()[0])
-        self.maps_of_batch = functools.partial(runtime.jit(self._maps_of_batch), weights)
+        self.run_network = functools.partial(runtime.jit(self._probabilities), weights)
 
     @classmethod
     def load(cls, path: files.PathLike | None = None, **options: Any) -> "Segmenter":
-        """`path` is a workdir or its `model/` folder; `options` are the fields of `Options`."""
-        if path is None:
-            raise UserError("No model is bundled with this release. Train one, and pass its workdir as --model.")
-        return cls(SavedModel.load(path), **options)
+        """`path` is a workdir or its `model/` folder, or else the bundled model; `options` are those of `Options`."""
+        return cls(SavedModel.load(BUNDLED_FOLDER if path is None else path), **options)
 
     def __call__(self, image: np.ndarray, pixel_size: float | None = None) -> Result:
         """`image` is [H,W] or [H,W,C] in any depth; with `pixel_size`, objects are measured in micrometres."""
-        probability, uncertainty = self.maps(image)
+        probability = self.probability(image)
         labels = objects.label(probability > self.options.threshold, self.options.min_area, self.options.split_touching)
-        return Result(probability, uncertainty, labels, pixel_size)
+        return Result(probability, labels, pixel_size)
 
-    def maps(self, image: np.ndarray, shape: tuple[int, ...] | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The probability and the uncertainty, at `shape` or else at the image's size."""
+    def probability(self, image: np.ndarray, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        """At `shape` or else at the image's size."""
         rgb = self.rgb(image)
         batch_size = 16 if self._view.tiles and not runtime.on_cpu() else 1
         height, width = self._view.shape(*rgb.shape[:2])
-        maps = tiling.blend(self.maps_of_batch, self._view(rgb), self._view.size, batch_size)[:, :height, :width]
-        probability, uncertainty = (preprocess.resize(x, shape or rgb.shape[:2]) for x in maps.clip(0, 1, out=maps))
-        return probability, uncertainty
+        seen = tiling.blend(self.run_network, self._view(rgb), self._view.size, batch_size)[:height, :width]
+        return preprocess.resize(seen.clip(0, 1, out=seen), shape or rgb.shape[:2])
 
     def rgb(self, image: np.ndarray) -> np.ndarray:
         """The image in 8-bit RGB, by the channel and the intensity rule that the model was trained with."""
@@ -87,15 +92,10 @@ class Segmenter:
             raise UserError(f"An image must be [H,W] or [H,W,C] with up to 4 channels, and this is {np.shape(image)}.")
         return intensity.to_rgb(pixels, self.saved.windows)
 
-    def _maps_of_batch(self, variables: Variables, rgb: Array) -> Array:
-        """uint8 [B,S,S,3] -> probability and uncertainty [B,2,S,S]."""
+    def _probabilities(self, variables: Variables, rgb: Array) -> Array:
+        """uint8 [B,S,S,3] -> [B,S,S]."""
         images = preprocess.normalize(rgb, runtime.compute_dtype())
         flips = [(), (1,), (2,), (1, 2)] if self.options.flips else [()]
         outputs: Any = self._network.apply(variables, jnp.concatenate([jnp.flip(images, axes) for axes in flips]))
-        maps = [
-            jax.nn.sigmoid(outputs[name].astype(jnp.float32)) for name in ("logits", "uncertainty") if name in outputs
-        ]
-        mirrored = jnp.split(jnp.concatenate([resize_like(x, maps[0]) for x in maps], -1), len(flips))
-        mean = jnp.stack([jnp.flip(x, axes) for x, axes in zip(mirrored, flips, strict=True)]).mean(0)
-        probability = mean[..., 0]
-        return jnp.stack([probability, mean[..., 1] if len(maps) > 1 else 1 - jnp.abs(2 * probability - 1)], axis=1)
+        mirrored = jnp.split(jax.nn.sigmoid(outputs["logits"][..., 0].astype(jnp.float32)), len(flips))
+        return jnp.stack([jnp.flip(x, axes) for x, axes in zip(mirrored, flips, strict=True)]).mean(0)

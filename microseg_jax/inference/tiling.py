@@ -9,10 +9,10 @@ from microseg_jax.data.preprocess import tile_starts
 
 
 def blend(predict: Callable[[np.ndarray], np.ndarray], frame: np.ndarray, size: int, batch_size: int) -> np.ndarray:
-    """`predict` maps tiles [batch_size,size,size,3] to [batch_size,M,size,size]. Returns the M maps, [M,H,W]."""
+    """`predict` turns tiles [batch_size,size,size,3] into maps [batch_size,size,size]. Returns the frame's, [H,W]."""
     rows, columns = (_weights(length, size) for length in frame.shape[:2])
     corners = list(itertools.product(rows, columns))
-    maps = np.empty(0)
+    blended = np.zeros(frame.shape[:2], np.float32)
 
     def launch(first: int) -> np.ndarray:
         # Repeating tiles fills the last batch, so that one compiled shape serves every frame.
@@ -24,10 +24,9 @@ def blend(predict: Callable[[np.ndarray], np.ndarray], frame: np.ndarray, size: 
         tiles = running
         if first + batch_size < len(corners):
             running = launch(first + batch_size)  # The device works on while the host blends.
-        maps = maps if first else np.zeros((tiles.shape[1], *frame.shape[:2]), np.float32)
         for (y, x), tile in zip(corners[first : first + batch_size], np.asarray(tiles), strict=False):
-            maps[:, y : y + size, x : x + size] += tile * rows[y][:, None] * columns[x]
-    return maps
+            blended[y : y + size, x : x + size] += tile * rows[y][:, None] * columns[x]
+    return blended
 
 
 def _weights(length: int, size: int) -> dict[int, np.ndarray]:

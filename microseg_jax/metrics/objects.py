@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import skimage.measure
 
 ATTRIBUTES = ("multiple_objects", "small_object", "out_of_view")
 _SMALL = 0.001  # Of the frame.
@@ -13,11 +12,6 @@ class Matches(NamedTuple):
     matched: int
     predicted: int
     true: int
-
-
-def instances(labels: np.ndarray) -> np.ndarray:
-    """Instance labels as they are, or a boolean mask's 8-connected parts."""
-    return skimage.measure.label(labels) if labels.dtype == bool else labels
 
 
 def match(predicted: np.ndarray, truth: np.ndarray) -> Matches:

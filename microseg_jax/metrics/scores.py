@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from microseg_jax.labels import instances
 from microseg_jax.metrics import objects, structure
 from microseg_jax.metrics.overlap import Confusion, precision_recall_f1
 from microseg_jax.metrics.surface import surface_distances
@@ -45,13 +46,13 @@ def score_image(
     is_map = prediction.dtype.kind == "f"
     predicted, true = prediction > (0.5 if is_map else 0), truth > 0
     levels = (prediction * 255).round().astype(np.uint8) if is_map else predicted * np.uint8(255)
-    true_objects = objects.instances(truth)
+    true_objects = instances(truth)
     return ImageScore(
         name,
         class_name,
         objects.attributes(true_objects),
         Confusion.of(predicted, true),
-        objects.match(objects.instances(predicted if is_map else prediction), true_objects),
+        objects.match(instances(predicted if is_map else prediction), true_objects),
         *surface_distances(predicted, true),
         structure.measure(levels, true),
         (predicted, true) if keep_masks else None,

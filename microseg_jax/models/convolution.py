@@ -58,4 +58,5 @@ def _to_one_channel(x: Array, kernel: Array) -> Array:
     taps = jnp.matmul(x, kernel.reshape(9, channels).T, preferred_element_type=jnp.float32)
     taps = jnp.pad(taps, ((0, 0), (1, 1), (1, 1), (0, 0)))
     shifts = enumerate(itertools.product(range(3), repeat=2))
-    return sum(taps[:, dy : dy + height, dx : dx + width, tap, None] for tap, (dy, dx) in shifts).astype(x.dtype)
+    total = sum(taps[:, dy : dy + height, dx : dx + width, tap, None] for tap, (dy, dx) in shifts)
+    return jnp.asarray(total, x.dtype)

@@ -1,21 +1,18 @@
-"""What a run starts from: its data, decoded for the network, and its first weights."""
+"""A run's data: checked, and decoded for the network."""
 
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
 
-from microseg_jax import config as configuration
 from microseg_jax import console, files
 from microseg_jax.config import Config
 from microseg_jax.data import cache, store
 from microseg_jax.data.frames import Dataset
 from microseg_jax.data.preprocess import View
+from microseg_jax.data.splits import SPLITS
 from microseg_jax.errors import UserError
-from microseg_jax.models import pretrained, variables
-from microseg_jax.tfds_builders import prepare
-from microseg_jax.training.step import Experiment
 
-_SPLITS = ("train", "validation")
-_SMALLEST_OBJECT, _ROOMY_OBJECT = 24, 48  # Diameters in pixels, as the network sees them.
+_DECODED = ("train", "validation")
 
 
 def check_fingerprint(config: Config, fingerprint: str) -> None:
@@ -26,45 +23,37 @@ def check_fingerprint(config: Config, fingerprint: str) -> None:
         )
 
 
-def resolve_data(config: Config, fingerprint: str) -> Config:
-    """Prepares the data, and returns the config with what that settled."""
-    dataset = prepare.prepare(config["data"], fingerprint)
+def check_dataset(dataset: Dataset) -> None:
     for note in dataset.notes:
         console.say(note)
-    if not dataset.object_pixels or not all(dataset.size(split) for split in (*_SPLITS, "test")):
-        sizes = ", ".join(f"{dataset.size(split)} {split}" for split in (*_SPLITS, "test"))
+    if not dataset.object_pixels or not all(dataset.size(split) for split in SPLITS):
+        sizes = ", ".join(f"{dataset.size(split)} {split}" for split in SPLITS)
         raise UserError(
             f"Too little data to train on ({sizes}). It takes at least three different images with organisms in their "
             "masks, in different groups: one for each split."
         )
-    changes: dict[str, object] = {"data.fingerprint": fingerprint}
-    if config["data"]["tiles"] == "auto":
-        shrunk = dataset.object_share * config["data"]["image_size"]
-        tiles = shrunk < min(_SMALLEST_OBJECT, dataset.object_pixels)
-        scale = round(min(_ROOMY_OBJECT / dataset.object_pixels, 1.0), 2) if tiles else 1.0
-        changes |= {"data.tiles": tiles, "data.scale": scale}
-        how = f"tiles at scale {scale}" if tiles else "whole frames"
-        console.say(f"Objects are about {dataset.object_pixels:.0f} pixels across: training on {how}.")
-    config = configuration.load(config, changes)
-    open_stores(config, dataset)
-    return config
+
+
+def check_unseen(dataset: Dataset, seen: Collection[str]) -> None:
+    """`seen` holds the digests of the images that the starting model was trained on."""
+    unseen = dataset.without_held_out(seen)
+    for split in SPLITS:
+        if not unseen.size(split):
+            raise UserError(
+                f"The starting model was trained on every {split} image, so scores would flatter. "
+                "Add images, or start from ImageNet with --config.model.pretrained=True."
+            )
+        if lost := dataset.size(split) - unseen.size(split):
+            console.say(f"The starting model was trained on {lost} of the {split} images; they are left out.")
 
 
 def open_stores(config: Config, dataset: Dataset) -> dict[str, store.Store]:
     view = View.of(config["data"])
 
     def make(folder: Path) -> None:
-        for split in _SPLITS:
+        for split in _DECODED:
             store.write(folder, dataset, split, view)
 
     key = files.digest([dataset.fingerprint, dataclasses.astuple(view), store.FORMAT_VERSION])
     folder = cache.cached(f"decoded-{key}", make, config["data"]["cache"])
-    return {split: store.Store(folder, split) for split in _SPLITS}
-
-
-def first_variables(experiment: Experiment) -> variables.Variables:
-    config = experiment.config
-    source = config["model"]["pretrained"]
-    weights = pretrained.locate(experiment.network, source) if source else None
-    fresh = variables.initialize(experiment.network, config["data"]["image_size"], config["seed"])
-    return pretrained.load_encoder(fresh, weights) if weights else fresh
+    return {split: store.Store(folder, split) for split in _DECODED}

@@ -25,8 +25,6 @@ from microseg_jax.training.checkpoints import Checkpoint
 from microseg_jax.training.step import Experiment
 from microseg_jax.training.stopping import Stop
 
-_LAG = 2
-
 
 class Loop:
     def __init__(
@@ -41,6 +39,7 @@ class Loop:
         """`save` is called on the primary host alone."""
         self._experiment, self._stores, self._stop, self._save, self._log = experiment, stores, stop, save, log
         self._settings, self._devices = experiment.config["train"], experiment.devices
+        self._lag = 0 if runtime.on_cpu() else 2  # On a CPU, each queued step would hold a workspace of its own.
         self._share = self._devices.share(self._settings["batch_size"])
         self._steps_per_epoch = steps_per_epoch(self._settings, len(stores["train"]))
         self._train_step = experiment.train_step(self._steps_per_epoch)
@@ -69,7 +68,7 @@ class Loop:
                     self._state, report = self._train_step(self._state, self._put(next(batches)))
                     progress.step += 1
                     self._unread.append(report)
-                    self._read_reports(leave=_LAG)
+                    self._read_reports(leave=self._lag)
                     self._obey()
                     bar.update()
                 self._read_reports(leave=0)
@@ -129,7 +128,7 @@ class Loop:
         reports = []
         for batch in pipeline.validation_batches(self._stores["validation"], self._settings["batch_size"], self._share):
             reports.append(self._validation_step(self._state["variables"], self._put(batch)))
-            if len(reports) > _LAG and np.asarray(reports[-1 - _LAG]["signals"])[1]:
+            if len(reports) > self._lag and np.asarray(reports[-1 - self._lag]["signals"])[1]:
                 self._stop_agreed = True
                 self._obey()  # The resumed run validates this epoch again.
         return np.array(jax.device_get([report["counts"] for report in reports]), np.int64).sum(0).tolist()

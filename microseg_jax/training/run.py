@@ -1,8 +1,9 @@
 """A whole run: start or resume, train, score, report."""
 
 import contextlib
+import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -19,7 +20,7 @@ from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.reporting import run_report
 from microseg_jax.tfds_builders import prepare
-from microseg_jax.training import hosts, inputs, lock
+from microseg_jax.training import choices, first_weights, hosts, inputs, lock
 from microseg_jax.training.checkpoints import Checkpoint, Checkpoints, Progress
 from microseg_jax.training.devices import Devices
 from microseg_jax.training.logs import Logs
@@ -43,50 +44,69 @@ class _Run:
     def __init__(self, workdir: Workdir, held: contextlib.ExitStack) -> None:
         self.workdir, self.held, self.stop = workdir, held, Stop()
         self.checkpoints = Checkpoints(workdir.path / "checkpoints")
+        self.inherited: Sequence[str] = ()
+        self._built: dict[int, Experiment] = {}
 
     def execute(self, requested: Config) -> dict[str, float]:
-        experiment = Experiment.build(requested, Devices(requested["parallel"]))
-        config, start = hosts.from_primary(lambda: self._open(experiment))
+        self._experiment(choices.for_machine(requested))  # A mistake in the config shows before any data is read.
+        config, start, self.inherited = hosts.from_primary(lambda: self._open(requested))
         split = "test" if config["score"]["test"] else "validation"
         if start:
-            dataset = prepare.prepare(config["data"], config["data"]["fingerprint"])
+            dataset = prepare.prepare(config["data"], config["data"]["fingerprint"]).without_held_out(self.inherited)
             self.held.enter_context(self.stop.listening())
-            end = self._train(experiment, config, dataset, start)
+            end = self._train(config, dataset, start)
             self._score(config, dataset, end, split)
         metrics = hosts.from_primary(lambda: self.workdir.metrics(split))
         if hosts.is_primary():
             console.say(f"{split.title()}: {score_files.headline(metrics)}. Open {self.workdir.report}")
         return metrics
 
-    def _open(self, experiment: Experiment) -> tuple[Config, Checkpoint | None]:
-        """The resolved config, and what to start from unless all is done. Changes nothing until all checks pass."""
-        config = self.workdir.resume(experiment.config)
-        fingerprint = prepare.fingerprint(config["data"])
+    def _experiment(self, config: Config) -> Experiment:
+        """Traces the network again only if the input's size has changed."""
+        size = config["data"]["image_size"]
+        if size not in self._built:
+            self._built[size] = Experiment.build(config, Devices(config["parallel"]))
+        return dataclasses.replace(self._built[size], config=config)
+
+    def _open(self, requested: Config) -> tuple[Config, Checkpoint | None, Sequence[str]]:
+        """The settled config, what to start from unless all is done, and the images that the first weights had seen.
+
+        Changes nothing until all checks pass.
+        """
+        fingerprint = prepare.fingerprint(self.workdir.resume(requested)["data"])
         self.held.enter_context(lock.exclusive(self.workdir.path))
-        config = self.workdir.resume(experiment.config)  # Again, now that no other run can change it.
+        config = self.workdir.resume(requested)  # Again, now that no other run can change it.
         inputs.check_fingerprint(config, fingerprint)
         if self.workdir.is_finished(config):
-            return config, None
-        config = inputs.resolve_data(config, fingerprint)
+            return config, None, ()
+        dataset = prepare.prepare(config["data"], fingerprint)
+        inputs.check_dataset(dataset)
+        config = choices.for_data(configuration.load(config, {"data.fingerprint": fingerprint}), dataset)
+        experiment = self._experiment(config)
+        experiment.devices.check_batch(config["train"]["batch_size"], config["train"]["accumulate"])
 
         blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), experiment.variable_shapes)
         start = self.checkpoints.restore({"state": experiment.initial_state(blank), "best": blank})
+        inherited: Sequence[str] = self.workdir.inherited()
         if start:
             console.say(f"Resuming from step {start.progress.step}.")
         elif (self.workdir.path / "model").exists():
             raise UserError(f"{self.workdir.path} has a model but no checkpoint to resume. Choose another --workdir.")
         else:
-            first = inputs.first_variables(experiment)
+            saved = first_weights.saved_source(config)
+            first, inherited = first_weights.make(experiment, saved), saved.trained_on if saved else ()
             start = Checkpoint({"state": experiment.initial_state(first), "best": first}, Progress())
         begun = len(start.progress.history) + bool(start.progress.term_sums)
         if config["train"]["epochs"] < begun:
             raise UserError(f"{self.workdir.path} has reached epoch {begun}. Set train.epochs to that or more.")
-        self.workdir.begin(config)
-        return config, start
+        inputs.check_unseen(dataset, inherited)
+        inputs.open_stores(config, dataset.without_held_out(inherited))  # Decoded here, for all hosts to share.
+        self.workdir.begin(config, inherited)
+        return config, start, inherited
 
-    def _train(self, experiment: Experiment, config: Config, dataset: Dataset, start: Checkpoint) -> Checkpoint:
+    def _train(self, config: Config, dataset: Dataset, start: Checkpoint) -> Checkpoint:
         def save(checkpoint: Checkpoint) -> None:
-            model = _best_model(config, dataset, checkpoint)
+            model = self._best_model(config, dataset, checkpoint)
             self.checkpoints.save(checkpoint, afterwards=lambda: model.save(self.workdir.path / "model"))
 
         stores = inputs.open_stores(config, dataset)
@@ -101,11 +121,11 @@ class _Run:
                     f"{steps_per_epoch(config['train'], len(stores['train']))} steps, on {jax.device_count()} x "
                     f"{jax.devices()[0].device_kind}. The first step waits for compilation."
                 )
-            return Loop(experiment, stores, start, self.stop, save, log).run()
+            return Loop(self._experiment(config), stores, start, self.stop, save, log).run()
 
     def _score(self, config: Config, dataset: Dataset, end: Checkpoint, shown: str) -> None:
         """Each host scores its share of the images."""
-        segmenter = Segmenter(_best_model(config, dataset, end))
+        segmenter = Segmenter(self._best_model(config, dataset, end))
         for split in dict.fromkeys(["validation"] * config["score"]["validation"] + [shown]):
             places = [(split, index) for index in range(jax.process_index(), dataset.size(split), jax.process_count())]
             scores = evaluation.score_frames(segmenter, dataset, places, config["score"])
@@ -123,6 +143,6 @@ class _Run:
             page = run_report.render(config, dataset.credit, results, **vars(end.progress))
             files.write(self.workdir.report, page)
 
-
-def _best_model(config: Config, dataset: Dataset, checkpoint: Checkpoint) -> SavedModel:
-    return SavedModel(config, checkpoint.arrays["best"], dataset.windows, sorted(dataset.digests["train"].values()))
+    def _best_model(self, config: Config, dataset: Dataset, checkpoint: Checkpoint) -> SavedModel:
+        trained_on = sorted({*dataset.digests["train"].values(), *self.inherited})
+        return SavedModel(config, checkpoint.arrays["best"], dataset.windows, trained_on)

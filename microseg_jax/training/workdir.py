@@ -1,6 +1,7 @@
 """What a run keeps in its workdir, and which config it belongs to."""
 
 import json
+from collections.abc import Sequence
 
 from etils import epath
 
@@ -18,6 +19,7 @@ class Workdir:
     def __init__(self, path: files.PathLike) -> None:
         self.path = files.absolute(path)
         self.report = self.path / "report.html"  # Written last, so it marks a finished run.
+        self._inherited = self.path / "inherited_images.json"
 
     def stored_config(self) -> Config | None:
         path = self.path / "config.json"
@@ -37,7 +39,8 @@ class Workdir:
             return configuration.load(requested, {"data.fingerprint": ""})
         old, new = dict(configuration.flatten(stored)), dict(configuration.flatten(requested))
         # What the first start worked out for itself stays as it was.
-        settled = ["data.fingerprint", *(("data.tiles", "data.scale") if new["data.tiles"] == "auto" else ())]
+        settled = ["data.fingerprint", *configuration.automatic(requested)]
+        settled += ["data.scale"] if "data.tiles" in settled else []
         settled += [] if new["data.path"] else ["data.path"]
         new |= {key: old[key] for key in settled}
         differing = sorted(key for key in old | new if old.get(key) != new.get(key) and not key.startswith(MAY_CHANGE))
@@ -52,12 +55,18 @@ class Workdir:
     def is_finished(self, config: Config) -> bool:
         return self.report.exists() and self.stored_config() == config
 
-    def begin(self, config: Config) -> None:
+    def inherited(self) -> list[str]:
+        """Digests of the images that the run's starting model was trained on."""
+        return files.read_json(self._inherited) if self._inherited.exists() else []
+
+    def begin(self, config: Config, inherited: Sequence[str] = ()) -> None:
         """Removes the results that training on would outdate."""
         self.report.unlink(missing_ok=True)
         for split in ("test", "validation"):
             for name in score_files.NAMES:
                 (self.scores(split) / name).unlink(missing_ok=True)
+        if inherited:
+            files.write_json(self._inherited, inherited)
         files.write_json(self.path / "config.json", config)
 
     def scores(self, split: str) -> epath.Path:

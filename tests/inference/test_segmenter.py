@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import microseg_jax as ms
+from microseg_jax.inference.saved_model import SavedModel
 
 TILED = ms.Segmenter(darkness_model())
 
@@ -35,7 +36,7 @@ def test_mixed_sizes_compile_once(view, caplog):
         for shape in ((70, 110), (140, 95), (300, 200)):
             truth = two_discs(0, shape) > 0
             assert np.mean(segmenter(photograph(truth)).mask == truth) > 0.98
-    assert caplog.text.count("Compiling jit(_maps_of_batch)") == 1
+    assert caplog.text.count("Compiling jit(_probabilities)") == 1
 
 
 def test_flip_averaging_treats_mirror_images_alike(trained):
@@ -49,6 +50,15 @@ def test_the_saved_intensity_rule_is_repeated(tmp_path):
     darkness_model(windows={"integer": (1000, 1510)}).save(tmp_path)
     image = photograph(two_discs())[..., 0].astype(np.uint16) * 2 + 1000
     assert np.array_equal(ms.Segmenter.load(tmp_path)(image).mask, two_discs() > 0)
+
+
+def test_a_compact_model_is_within_half_a_step_of_its_weights(trained, tmp_path):
+    whole = SavedModel.load(trained)
+    whole.save(tmp_path, compact=True)
+    for exact, rounded in zip(*(jax.tree.leaves(x.variables) for x in (whole, SavedModel.load(tmp_path))), strict=True):
+        half_step = np.abs(exact).max((0, 1, 2)) / 253 if exact.ndim > 1 else 0
+        assert rounded.dtype == np.float32
+        assert (np.abs(rounded - exact) <= half_step).all()
 
 
 def test_missing_damaged_and_newer_models_are_named(dark_finder, tmp_path):

@@ -68,11 +68,11 @@ class Pooled(models.Encoder):
         return self.mix[level + 1](nn.avg_pool(x, (2, 2), (2, 2)) if level else x)
 
 
-@pytest.mark.parametrize("name", ["urnet", "tvnet"])
+@pytest.mark.parametrize("name", ["urnet", "tvnet", "pyramid"])
 @pytest.mark.parametrize(
     "encoder", [*registry.ENCODERS, f"{__file__}:Pooled"], ids=lambda name: name.rpartition(":")[2]
 )
-def test_any_encoder_fits_either_network_in_bfloat16(name, encoder):
+def test_any_encoder_fits_every_network_in_bfloat16(name, encoder):
     network = models.build({"name": name, "encoder": encoder})
     outputs, weights = jax.eval_shape(
         network.init_with_output, jax.random.key(0), jnp.zeros((2, 64, 96, 3), jnp.bfloat16)

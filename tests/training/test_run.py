@@ -49,6 +49,15 @@ def test_the_saved_model_is_the_best_epochs(tmp_path):
     assert not (tmp_path / "metrics.json").exists()
 
 
+def test_an_accelerators_way_of_running_gives_the_same_history(trained, tmp_path, monkeypatch):
+    """Plain convolutions, and reports that are read late."""
+    monkeypatch.setattr("microseg_jax.runtime.on_cpu", lambda: False)
+    monkeypatch.setattr("microseg_jax.runtime.compute_dtype", lambda: np.float32)
+    ms.train(tiny(), tmp_path)
+    for line, expected in zip(Workdir(tmp_path).history(), Workdir(trained).history(), strict=True):
+        assert line == pytest.approx(expected, abs=0.03)
+
+
 def test_rerunning_a_finished_run_changes_nothing(copy):
     before = snapshot(copy)
     cli("train", f"--workdir={copy}")

@@ -1,0 +1,48 @@
+"""What a run's weights start from: chance, an ImageNet encoder, or a saved model."""
+
+from pathlib import Path
+
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from microseg_jax import console, files
+from microseg_jax.config import Config
+from microseg_jax.errors import UserError
+from microseg_jax.inference.saved_model import BUNDLED, SavedModel, starting_model
+from microseg_jax.models import pretrained, variables
+from microseg_jax.training.step import Experiment
+
+
+def saved_source(config: Config) -> SavedModel | None:
+    """The saved model that `model.pretrained` names, if it names one."""
+    source = config["model"]["pretrained"]
+    if isinstance(source, str) and (source == BUNDLED or files.is_remote(source) or Path(source).expanduser().is_dir()):
+        return starting_model(source)
+    return None
+
+
+def make(experiment: Experiment, saved: SavedModel | None) -> variables.Variables:
+    config, source = experiment.config, experiment.config["model"]["pretrained"]
+
+    def fresh() -> variables.Variables:
+        return variables.initialize(experiment.network, config["data"]["image_size"], config["seed"])
+
+    if not source:
+        return fresh()
+    if not saved:
+        weights = pretrained.locate(experiment.network, source)
+        return pretrained.load_encoder(fresh(), weights)
+
+    ours, theirs = config["model"], saved.config["model"]
+    wanted, found = flatten_dict(experiment.variable_shapes), flatten_dict(saved.variables)
+    fitting = {key: found[key] for key in wanted if key in found and found[key].shape == wanted[key].shape}
+    if ours["name"] == theirs["name"] and len(fitting) == len(wanted) == len(found):
+        console.say(f"Starting from the model '{source}'.")
+        return {"batch_stats": {}, **unflatten_dict(fitting)}
+    if not ours["encoder"] or ours["encoder"] != theirs["encoder"]:
+        raise UserError(
+            f"model.pretrained: '{source}' is another network, {theirs['name']} on '{theirs['encoder']}'. "
+            f"Pass --start-from={source}, which takes its network too."
+        )
+    console.say(f"Starting from the encoder of the model '{source}'.")
+    encoder = {key: array for key, array in fitting.items() if key[1] == "encoder"}
+    return {"batch_stats": {}, **unflatten_dict(flatten_dict(fresh()) | encoder)}

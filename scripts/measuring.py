@@ -1,0 +1,53 @@
+"""What the benchmarks share: timed child processes, and folders of synthetic images."""
+
+import dataclasses
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+# The child's peak would start at this process's own, so a fresh interpreter launches it and reports.
+_MEASURE = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    seconds: float
+    gigabytes: float  # The peak of resident memory.
+    last_line: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+
+
+def python(*arguments: object) -> Cost:
+    began = time.perf_counter()
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    if ended.returncode:
+        sys.exit(ended.stderr)
+    *lines, kilobytes = ended.stdout.splitlines()
+    return Cost(time.perf_counter() - began, int(kilobytes) * 1024 / 1e9, "".join(lines[-1:]))
+
+
+def microseg(*arguments: object) -> Cost:
+    return python("-m", "microseg_jax", *arguments)
+
+
+def write_folder(folder: Path, count: int, draw: Callable[..., tuple[np.ndarray, np.ndarray]], *shape: int) -> Path:
+    """Ten drawings, each shifted many ways: no two frames are alike, and drawing stays quick."""
+    for name in ("images", "masks"):
+        (folder / name).mkdir(parents=True)
+    drawn = [draw(np.random.default_rng(seed), *shape) for seed in range(10)]
+    for number in range(count):
+        image, mask = (Image.fromarray(np.roll(array, number // 10, 0)) for array in drawn[number % 10])
+        image.save(folder / "images" / f"{number:04}.jpg", quality=90)
+        mask.save(folder / "masks" / f"{number:04}.png", compress_level=1)
+    return folder

@@ -10,6 +10,6 @@ def get_config() -> ConfigDict:
     config.data.image_size = 224
     config.loss = "bce_dice"
     config.augment.update(rotate=180.0, colour=0.2)
-    config.train.update(epochs=40, batch_size=4, learning_rate=2e-3, encoder_rate=0.05, weight_decay=0.05)
+    config.train.update(epochs=30, batch_size=4, learning_rate=2e-3, encoder_rate=0.05, weight_decay=0.05)
     config.train.update(schedule="cosine", warmup_epochs=0.5, checkpoint_seconds=600.0)
     return config

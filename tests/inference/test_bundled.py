@@ -1,0 +1,41 @@
+"""The model inside the package."""
+
+import numpy as np
+import pytest
+from helpers import cli, labelled_folder, read_csv
+from PIL import Image
+from scipy import ndimage
+
+import microseg_jax as ms
+from microseg_jax import config
+from microseg_jax.inference import prediction
+from microseg_jax.inference.saved_model import BUNDLED_ENCODER, BUNDLED_FOLDER, SavedModel
+
+
+def test_it_is_small_and_comes_from_the_shipped_config():
+    assert sum(path.stat().st_size for path in BUNDLED_FOLDER.iterdir()) <= 30e6
+    saved = SavedModel.load(BUNDLED_FOLDER)
+    assert config.load(saved.config) == config.load("best_emds")
+    assert (saved.config["model"]["encoder"], len(saved.trained_on)) == (BUNDLED_ENCODER, 296)
+
+
+def test_it_finds_the_samples_cell_with_no_flags(tmp_path):
+    cli("predict", "--sample", f"--out={tmp_path}")
+    labels, _ = ndimage.label(ms.read_image(prediction.SAMPLE).squeeze() > 110)  # The cell is the one bright disc.
+    cell, found = labels == np.bincount(labels[labels > 0]).argmax(), np.array(Image.open(tmp_path / "masks/cell.png")) > 0
+    assert (cell & found).sum() / (cell | found).sum() > 0.8
+    assert len(read_csv(tmp_path / "objects.csv")) == 1
+
+
+def test_it_keeps_its_score_on_a_real_image(real_data):
+    emds = real_data("EMDS-5")
+    truth = np.array(Image.open(emds / "EMDS5-GTM/EMDS5-g02-01-GTM.png").convert("L")) > 127
+    found = ms.Segmenter.load()(ms.read_image(emds / "EMDS5-Original/EMDS5-g02-01.png")).mask
+    assert 2 * (truth & found).sum() / (truth.sum() + found.sum()) > 0.9
+
+
+def test_default_starts_from_it_offline(tmp_path, monkeypatch):
+    monkeypatch.setattr("microseg_jax.models.pretrained.locate", pytest.fail)
+    cli("train", f"--data={labelled_folder(tmp_path / 'data')}", f"--workdir={tmp_path / 'run'}", "--config.train.epochs=0")
+    start, bundled = (SavedModel.load(path).variables["params"]["out"] for path in (tmp_path / "run", BUNDLED_FOLDER))
+    np.testing.assert_array_equal(start["kernel"], bundled["kernel"])

@@ -47,6 +47,7 @@ def get_config() -> ConfigDict:
         "decay_epochs": 1,
         "warmup_epochs": 0.0,
         "weight_decay": 0.0,
+        "upright_share": 0.0,  # This last share of the steps has no flips or rotations.
         "clip": 0.0,  # Each gradient value to +-clip; 0 is off.
         "checkpoint_seconds": 120.0,
     }

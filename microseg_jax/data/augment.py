@@ -15,10 +15,13 @@ class Augmentation:
     shift: float = 0.0  # As a share of the side.
     colour: float = 0.0  # Brightness, contrast and saturation, as `scale`; a quarter of it for the colour balance.
 
-    def __call__(self, key: Array, sample: Array) -> tuple[Array, Array]:
-        """uint8 [S,S,4], RGB and then a 0/1 mask -> a float image [S,S,3] from 0 to 255, and a 0/1 mask [S,S,1]."""
+    def __call__(self, key: Array, sample: Array, turn: Array | bool = True) -> tuple[Array, Array]:
+        """uint8 [S,S,4], RGB and then a 0/1 mask -> a float image [S,S,3] from 0 to 255, and a 0/1 mask [S,S,1].
+
+        Without `turn`, nothing is flipped or rotated.
+        """
         geometry, colours = jnp.split(jax.random.uniform(key, (12,), minval=-1), 2)
-        warped = self._warp(sample, geometry)
+        warped = self._warp(sample, geometry.at[:3].multiply(turn))
         return self._recolour(warped[..., :3], colours), (warped[..., 3:] > 0.5).astype(jnp.float32)
 
     def _warp(self, sample: Array, draws: Array) -> Array:

@@ -13,7 +13,7 @@ from microseg_jax.inference import saved_model
 from microseg_jax.models import variables
 
 _SMALLEST_OBJECT, _ROOMY_OBJECT = 24, 48  # Diameters in pixels, as the network sees them.
-_EPOCH_STEPS = 500
+_EPOCH_STEPS, _STEPS_AN_IMAGE = 500, 30  # At most.
 _CPU_EPOCH_GMACS = 2500  # Forward work that two cores train on in about three minutes. A clock would not repeat.
 
 
@@ -36,10 +36,10 @@ def for_data(config: Config, dataset: Dataset) -> Config:
         config = configuration.load(config, {"data.tiles": tiles, "data.scale": scale})
     config = for_machine(config)
     data, network = config["data"], models.build(config["model"])
-    steps = _EPOCH_STEPS
+    steps = min(_EPOCH_STEPS, _STEPS_AN_IMAGE * dataset.size("train"))
     if runtime.on_cpu():
         work = variables.measure(network, data["image_size"])["gmacs"] * config["train"]["batch_size"]
-        steps = math.ceil(_CPU_EPOCH_GMACS / max(work, _CPU_EPOCH_GMACS / steps))
+        steps = math.ceil(_CPU_EPOCH_GMACS / work) if work * steps > _CPU_EPOCH_GMACS else steps
     has_imagenet = hasattr(network, "encoder") and bool(network.encoder.imagenet)
     start = saved_model.BUNDLED if config["model"]["encoder"] == saved_model.BUNDLED_ENCODER else has_imagenet
     config = _settle(config, {"train.steps_per_epoch": steps, "model.pretrained": start})

@@ -52,11 +52,14 @@ class Experiment:
 
     def train_step(self, steps_per_epoch: int) -> Any:
         """(state, batch) -> the next state, and a report of "terms", "finite" and "signals"."""
-        adam = optimizer.build(self.config["train"], steps_per_epoch)
+        settings = self.config["train"]
+        adam = optimizer.build(settings, steps_per_epoch)
+        samples, upright = settings["epochs"] * steps_per_epoch * settings["batch_size"], settings["upright_share"]
 
         def step(state: State, batch: Batch) -> tuple[State, dict[str, Any]]:
             keys = jax.vmap(jax.random.fold_in, (None, 0))(state["key"], batch["number"])
-            images, masks = jax.vmap(Augmentation(**self.config["augment"]))(keys, batch["sample"])
+            turn = batch["number"] < ((1 - upright) * samples if upright else np.inf)
+            images, masks = jax.vmap(Augmentation(**self.config["augment"]))(keys, batch["sample"], turn)
             found = self._gradients(state["variables"], normalize(images, runtime.compute_dtype()), masks)
             (gradients, terms, statistics), signals = self.devices.mean((found, batch["signals"].mean(0)))
             params = state["variables"]["params"]

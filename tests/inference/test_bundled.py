@@ -22,7 +22,10 @@ def test_it_is_small_and_comes_from_the_shipped_config():
 def test_it_finds_the_samples_cell_with_no_flags(tmp_path):
     cli("predict", "--sample", f"--out={tmp_path}")
     labels, _ = ndimage.label(ms.read_image(prediction.SAMPLE).squeeze() > 110)  # The cell is the one bright disc.
-    cell, found = labels == np.bincount(labels[labels > 0]).argmax(), np.array(Image.open(tmp_path / "masks/cell.png")) > 0
+    cell, found = (
+        labels == np.bincount(labels[labels > 0]).argmax(),
+        np.array(Image.open(tmp_path / "masks/cell.png")) > 0,
+    )
     assert (cell & found).sum() / (cell | found).sum() > 0.8
     assert len(read_csv(tmp_path / "objects.csv")) == 1
 
@@ -36,6 +39,11 @@ def test_it_keeps_its_score_on_a_real_image(real_data):
 
 def test_default_starts_from_it_offline(tmp_path, monkeypatch):
     monkeypatch.setattr("microseg_jax.models.pretrained.locate", pytest.fail)
-    cli("train", f"--data={labelled_folder(tmp_path / 'data')}", f"--workdir={tmp_path / 'run'}", "--config.train.epochs=0")
+    cli(
+        "train",
+        f"--data={labelled_folder(tmp_path / 'data')}",
+        f"--workdir={tmp_path / 'run'}",
+        "--config.train.epochs=0",
+    )
     start, bundled = (SavedModel.load(path).variables["params"]["out"] for path in (tmp_path / "run", BUNDLED_FOLDER))
     np.testing.assert_array_equal(start["kernel"], bundled["kernel"])

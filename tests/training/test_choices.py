@@ -10,8 +10,8 @@ from microseg_jax.training.workdir import Workdir
 SLIM = {"model.encoder": "resnet_tiny"}
 
 
-def settled(pixels, frame, changes=None):
-    dataset = types.SimpleNamespace(object_pixels=pixels, object_share=pixels / frame)
+def settled(pixels, frame, changes=None, images=100):
+    dataset = types.SimpleNamespace(object_pixels=pixels, object_share=pixels / frame, size=lambda split: images)
     return choices.for_data(config.load("default", changes), dataset)
 
 
@@ -46,6 +46,10 @@ def test_the_users_own_values_stand(encoder, pretrained):
         64,
         3,
     )
+
+
+def test_few_images_get_few_steps():
+    assert settled(35, 600, SLIM, images=6)["train"]["steps_per_epoch"] == 180
 
 
 def test_a_resumed_run_keeps_its_first_choices(tmp_path):

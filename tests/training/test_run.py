@@ -173,6 +173,14 @@ def test_accumulation_gives_the_whole_batchs_gradient():
     assert float(parts_report["terms"]["mask"]) == pytest.approx(float(report["terms"]["mask"]), rel=1e-5)
 
 
+@pytest.mark.parametrize(("share", "alike"), [(0.9, False), (1.0, True)])
+def test_the_last_steps_are_upright(share, alike):
+    plain = {"model": {"name": f"{__file__}:Plain", "encoder": ""}}
+    never_turned = {"augment": {"flip": False, "rotate": 0}}
+    losses = [one_step(plain | each, SAMPLES)[2]["terms"] for each in ({"train.upright_share": share}, never_turned)]
+    assert (float(losses[0]["mask"]) == pytest.approx(float(losses[1]["mask"]), rel=1e-5)) == alike
+
+
 def test_the_encoder_moves_at_its_own_rate_in_bfloat16(monkeypatch):
     monkeypatch.setattr("microseg_jax.runtime.compute_dtype", lambda: jax.numpy.bfloat16)
     changes = {

@@ -26,11 +26,12 @@ def plain(x: Array, kernel: Array, stride: int = 1) -> Array:
 
 def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     (batch, height, width, channels), (size, _, reads, features) = x.shape, kernel.shape
+    for_cpu = runtime.on_cpu() and x.dtype == jnp.float32  # The CPU's forms would round too much in bfloat16.
     if reads < channels:
-        return depthwise.convolve(x, kernel) if runtime.on_cpu() and stride == 1 else plain(x, kernel, stride)
+        return depthwise.convolve(x, kernel) if for_cpu and stride == 1 else plain(x, kernel, stride)
     if (size, stride, features) == (3, 1, 1):
         return _to_one_channel(x, kernel)
-    if runtime.on_cpu() and jax.device_count() == 1:  # These forms merge the batch's axis, which devices divide.
+    if for_cpu and jax.device_count() == 1:  # These forms merge the batch's axis, which devices divide.
         if size == 1:
             return x[:, ::stride, ::stride] @ kernel[0, 0]
         tiled = height % winograd.TILE == width % winograd.TILE == 0

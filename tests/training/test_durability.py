@@ -128,11 +128,19 @@ def test_a_workdir_of_format_1_predicts_and_trains_on(tmp_path):
     assert Workdir(run).history()[:-1] == before
 
 
-@pytest.mark.parametrize(("name", "encoder"), [("urnet", "resnet34"), ("urnet", "resnet50"), ("tvnet", "res2net50d")])
-def test_variable_names_are_those_of_format_1(name, encoder):
+def test_a_compact_model_of_format_2_predicts():
+    probability = ms.Segmenter.load(STORED / "format_2")(photograph(two_discs())).probability
+    np.testing.assert_allclose(probability[::8, ::8], files.read_json(STORED / "format_1_probability.json"), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoder"),
+    [("urnet", "resnet34"), ("urnet", "resnet50"), ("tvnet", "res2net50d"), ("pyramid", "convnext_tiny")],
+)
+def test_variable_names_stay_as_released(name, encoder):
     _, shapes = variables.shapes(ms.models.build({"name": name, "encoder": encoder}), 32)
     layout = files.digest(jax.tree.map(lambda x: x.shape, shapes))
-    assert layout == files.read_json(STORED / "format_1_layouts.json")[f"{name} {encoder}"]
+    assert layout == files.read_json(STORED / "layouts.json")[f"{name} {encoder}"]
 
 
 @pytest.fixture

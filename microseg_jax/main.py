@@ -73,11 +73,11 @@ def _config(flags: Namespace, fallback: str = "default") -> dict[str, Any]:
     for flag, key in (("data", "path"), ("foreground", "foreground"), ("channel", "channel"), ("group", "group")):
         if getattr(flags, flag, None) not in (None, ""):
             overrides[f"data.{key}"] = getattr(flags, flag)
-    settings = config.load(flags.config or fallback)
+    settings = flags.config or fallback
     if source := getattr(flags, "start_from", None):
         from microseg_jax.inference.saved_model import starting_model
 
-        settings["model"] = starting_model(source).config["model"] | {"pretrained": source}
+        settings = config.load(settings) | {"model": starting_model(source).config["model"] | {"pretrained": source}}
     return config.load(settings, overrides)
 
 

@@ -60,11 +60,12 @@ def load_encoder(variables: Variables, path: Path) -> Variables:
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is not a whole safetensors file ({error}). {_REMEDY}") from error
     flat = flatten_dict(variables)
-    names = {key: _timm_name(key[2:]) for key in flat if key[1] == "encoder"}
+    own_names = {key: ".".join(key[2:]) for key in flat if key[1] == "encoder"}  # As a user's own encoder is saved.
+    names = {key: own if own in weights else _timm_name(key[2:]) for key, own in own_names.items()}
     misfits = [name for name in weights if re.match(r"(layer|stages).*weight$", name) and name not in names.values()]
     for key, name in names.items():
         array = weights.get(name, np.empty(0))
-        array = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T
+        array = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array if name == own_names[key] else array.T
         array = array.reshape(-1, array.shape[-1]) if array.ndim == 4 and flat[key].ndim == 2 else array
         if array.shape != flat[key].shape:
             misfits.append(name)
@@ -82,7 +83,7 @@ def _timm_name(path: tuple[str, ...]) -> str:
     if re.fullmatch(r"patches_\d|blocks_\d_\d+", path[0]):
         return _convnext_name(*path)
     if len(path) < 3 or path[-3] not in _TIMM_LAYERS:
-        return ".".join(path)  # An encoder from outside the package: the file uses its own names.
+        return ".".join(path)
     *units, layer, part, array = path
     prefix = "".join(f"layer{int(level) + 1}.{index}." for _, level, index in (unit.split("_") for unit in units))
     return f"{prefix}{_TIMM_LAYERS[layer][part == 'norm']}.{_TIMM_ARRAYS[array.rpartition('_')[2]]}"

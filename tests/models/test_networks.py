@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import safetensors.numpy
 from helpers import cli, refusal
 from hypothesis import given
 from hypothesis import strategies as st
@@ -121,3 +122,12 @@ def test_weights_that_cannot_be_had_stop_the_run(monkeypatch, tmp_path):
     (tmp_path / "cut.safetensors").write_bytes(b"half")
     with pytest.raises(UserError, match="not a whole safetensors"):
         pretrained.load_encoder({}, tmp_path / "cut.safetensors")
+
+
+def test_an_outside_encoders_weights_load_by_their_own_names(tmp_path):
+    kernel = np.arange(6, dtype=np.float32).reshape(2, 3)
+    safetensors.numpy.save_file({"blocks_0_1.fc1.kernel": kernel}, tmp_path / "own.safetensors")
+    blank = {"params": {"encoder": {"blocks_0_1": {"fc1": {"kernel": 0 * kernel}}}}}
+    np.testing.assert_array_equal(
+        jax.tree.leaves(pretrained.load_encoder(blank, tmp_path / "own.safetensors")), [kernel]
+    )

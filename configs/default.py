@@ -12,6 +12,6 @@ def get_config() -> ConfigDict:
     config.augment.update(rotate=180.0, colour=0.2)
     config.train.update(epochs=4, steps_per_epoch="auto", batch_size="auto", learning_rate=2e-3, encoder_rate=0.1)
     config.train.update(schedule="cosine", warmup_epochs=0.2, weight_decay=0.05)
-    # Masks often lie a pixel to one side of their objects, which no network can learn from turned images.
+    # Masks may lie a pixel to one side of their objects, which no network can learn from turned images.
     config.train.update(upright_share=0.35, checkpoint_seconds=240.0)
     return config

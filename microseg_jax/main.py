@@ -26,6 +26,7 @@ def sweep(flags: Namespace) -> None:
     print(sweeps.sweep(_config(flags), flags.workdir))
 
 
+@allocator.keeping_freed_memory(in_threads=True)
 def evaluate(flags: Namespace) -> None:
     from microseg_jax.inference import evaluation
 
@@ -38,6 +39,7 @@ def score(flags: Namespace) -> None:
     scoring.score(flags.pred, flags.truth, flags.out, flags.foreground, flags.only_predicted)
 
 
+@allocator.keeping_freed_memory(in_threads=True)
 def predict(flags: Namespace) -> None:
     from microseg_jax.inference import prediction, segmenter
 
@@ -92,7 +94,6 @@ def _connect(flags: Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     flags = arguments.parse(argv)
     commands = {command.__name__: command for command in (train, sweep, evaluate, score, predict, check, info)}
-    allocator.keep_freed_memory()
     try:
         commands[flags.command](flags)
     except UserError as error:

@@ -136,9 +136,9 @@ def run(side: str, name: str, batch_size: str, task: str) -> dict[str, float]:
     samples = np.random.default_rng(0).integers(0, [256, 256, 256, 2], shape, np.uint8)
     if side == "count":
         return count(name, samples, task)
-    return measure(*(ours(name, samples, task) if side == "ours" else peer(side, name, samples, task)))
+    with allocator.keeping_freed_memory():  # Both sides gain from it.
+        return measure(*(ours(name, samples, task) if side == "ours" else peer(side, name, samples, task)))
 
 
 if __name__ == "__main__":
-    allocator.keep_freed_memory()  # Both sides gain from it.
     print(json.dumps(run(*sys.argv[1:]) if sys.argv[1:] else device()))

@@ -1,6 +1,7 @@
 """One function, `plain`, in the forms that compute it fastest."""
 
 import itertools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jax import Array
 
 from microseg_jax import runtime
 from microseg_jax.models import depthwise, winograd
-from microseg_jax.models.resampling import double
+from microseg_jax.models.resampling import double, resize_like
 
 _FEWEST_TILES = 32  # Below this, transforming the kernel costs more than Winograd's method saves.
 # Doubling, as weights: [the output's parity, the kernel's tap, the input's neighbour].
@@ -47,10 +48,37 @@ def convolve_doubled(x: Array, kernel: Array) -> Array:
     quads = convolve(x, folded.reshape(3, 3, channels, -1)).reshape(batch, height, width, 2, -1)
     y = quads.swapaxes(2, 3).reshape(batch, 2 * height, 2 * width, -1)
     # Doubling repeats the border where the convolution pads with zeros, so the rim is computed plainly.
-    rows = plain(double(jnp.concatenate([x[:, :2], x[:, -2:]], 1)), kernel)
-    columns = plain(double(jnp.concatenate([x[:, :, :2], x[:, :, -2:]], 2)), kernel)
+    rims = jnp.concatenate([x[:, :2], x[:, -2:]], 1), jnp.concatenate([x[:, :, :2], x[:, :, -2:]], 2)
+    # Without the barrier, XLA works the rim's gradient into a loop over every pixel.
+    rows, columns = (plain(double(rim), kernel) for rim in jax.lax.optimization_barrier(rims))
     y = y.at[:, :2].set(rows[:, :2]).at[:, -2:].set(rows[:, -2:])
     return y.at[:, :, :2].set(columns[:, :, :2]).at[:, :, -2:].set(columns[:, :, -2:])
+
+
+def convolve_joined(maps: Sequence[Array], kernel: Array) -> Array:
+    """`plain` of maps that are resized to the last one and joined, for a 3x3 kernel. They come coarsest first."""
+    finest = maps[-1]
+    coarse = [x for x in maps if 4 * x.shape[1] <= finest.shape[1]]
+    *parts, rest = jnp.split(kernel, np.cumsum([x.shape[-1] for x in coarse]), axis=2)
+    total = convolve(jnp.concatenate([resize_like(x, finest) for x in maps[len(coarse) :]], -1), rest)
+    for x, part in zip(coarse, parts, strict=True):
+        total += _convolve_resized(x, part, *finest.shape[1:3])
+    return total
+
+
+def _convolve_resized(x: Array, kernel: Array, height: int, width: int) -> Array:
+    """Mixes the channels for each tap while the map is small. One product an axis then resizes, shifts and adds."""
+
+    def stretch(taps: Array, size: int) -> Array:
+        """[..., 3 taps for each pixel, N] -> [..., size, N]."""
+        pixels = taps.shape[-2] // 3
+        weights = jnp.pad(jax.image.resize(jnp.eye(pixels), (size, pixels), "bilinear"), ((1, 1), (0, 0)))
+        weights = jnp.stack([weights[tap : tap + size] for tap in range(3)], -1).reshape(size, -1).astype(x.dtype)
+        return jnp.broadcast_to(weights, (*taps.shape[:-2], *weights.shape)) @ taps  # Broadcast, to spare transposes.
+
+    batch, rows, columns, _ = x.shape
+    wide = stretch(jnp.einsum("bijc,yxcf->biyjxf", x, kernel).reshape(batch, 3 * rows, 3 * columns, -1), width)
+    return stretch(wide.reshape(batch, 3 * rows, -1), height).reshape(batch, height, width, -1)
 
 
 def _to_one_channel(x: Array, kernel: Array) -> Array:

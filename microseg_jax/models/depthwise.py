@@ -30,13 +30,16 @@ def _backward(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Arra
     x, kernel = inputs
     (batch, height, width, channels), size = x.shape, len(kernel)
     padded = _padded(x, size)
+    rows = 2 if width < 16 and height % 2 == 0 else 1  # XLA makes slow code for sums of fewer than 16 terms.
 
-    def add_row(row: Array, total: Array) -> Array:
-        rows = jax.lax.dynamic_slice_in_dim(padded, row, size, 1), jax.lax.dynamic_slice_in_dim(gradient, row, 1, 1)
-        seen, blamed = jax.lax.optimization_barrier(rows)
-        return total + sum(seen[:, :, at : at + size] * blamed[:, :, at, None] for at in range(width))
+    def add_band(band: Array, total: Array) -> Array:
+        seen = jax.lax.dynamic_slice_in_dim(padded, band * rows, rows + size - 1, 1)
+        blamed = jax.lax.dynamic_slice_in_dim(gradient, band * rows, rows, 1)
+        seen, blamed = jax.lax.optimization_barrier((seen, blamed))
+        pixels = itertools.product(range(rows), range(width))
+        return total + sum(seen[:, i : i + size, j : j + size] * blamed[:, i, j, None, None] for i, j in pixels)
 
-    of_kernel = jax.lax.fori_loop(0, height, add_row, jnp.zeros((batch, size, size, channels), x.dtype))
+    of_kernel = jax.lax.fori_loop(0, height // rows, add_band, jnp.zeros((batch, size, size, channels), x.dtype))
     return _convolve(gradient, kernel[::-1, ::-1]), of_kernel.sum(0)[:, :, None]
 
 

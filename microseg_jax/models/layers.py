@@ -2,14 +2,14 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from microseg_jax.models.convolution import convolve, convolve_doubled
+from microseg_jax.models.convolution import convolve, convolve_doubled, convolve_joined
 
 # "logits" is the answer; the other entries are auxiliary maps that a loss term may read.
 Outputs = dict[str, Array | list[Array]]
@@ -60,11 +60,16 @@ class Conv(nn.Module):
     doubles: bool = False  # Upsample by two first; for 3x3 at stride 1.
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
-        shape = (self.size, self.size, 1 if self.depthwise else x.shape[-1], self.features)
+    def __call__(self, x: Array, coarser: Sequence[Array] = ()) -> Array:
+        """`coarser` maps, the coarsest first, are resized to `x` and joined before it; for 3x3 at stride 1."""
+        reads = 1 if self.depthwise else sum(each.shape[-1] for each in (*coarser, x))
+        shape = (self.size, self.size, reads, self.features)
         kernel = self.param("kernel", nn.initializers.variance_scaling(2, "fan_in", "normal"), shape)
         kernel = kernel.astype(x.dtype)
-        x = convolve_doubled(x, kernel) if self.doubles else convolve(x, kernel, self.stride)
+        if coarser:
+            x = convolve_joined([*coarser, x], kernel)
+        else:
+            x = convolve_doubled(x, kernel) if self.doubles else convolve(x, kernel, self.stride)
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
         return x

@@ -65,8 +65,12 @@ def load_encoder(variables: Variables, path: Path) -> Variables:
     misfits = [name for name in weights if re.match(r"(layer|stages).*weight$", name) and name not in names.values()]
     for key, name in names.items():
         array = weights.get(name, np.empty(0))
-        array = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array if name == own_names[key] else array.T
-        array = array.reshape(-1, array.shape[-1]) if array.ndim == 4 and flat[key].ndim == 2 else array
+        if array.ndim == 4:
+            array = array.transpose(2, 3, 1, 0)
+            if flat[key].ndim == 2:  # A convolution over whole patches is a dense layer here.
+                array = array.reshape(-1, array.shape[-1])
+        elif name != own_names[key]:
+            array = array.T
         if array.shape != flat[key].shape:
             misfits.append(name)
         flat[key] = np.ascontiguousarray(array, np.float32)

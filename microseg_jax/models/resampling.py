@@ -1,18 +1,25 @@
 """Changes of resolution, for maps [B,H,W,C]."""
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 
 def max_pool(x: Array) -> Array:
-    """ResNet's 3x3 pooling at stride 2."""
-    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    """ResNet's 3x3 pooling at stride 2, for even sides. As comparisons, it has a cheaper gradient than a window's."""
+    for axis in (2, 1):
+        even, odd = jnp.unstack(x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :]), axis=axis + 1)
+        shift = [(1, -1, 0) if each == axis else (0, 0, 0) for each in range(4)]
+        before = jax.lax.pad(odd, jnp.array(-jnp.inf, x.dtype), shift)
+        x = jnp.where(odd > even, odd, even)
+        x = jnp.where(before >= x, before, x)
+    return x
 
 
 def resize_like(x: Array, other: Array) -> Array:
     """Bilinear resizing with half-pixel centres and no antialiasing, as in PyTorch."""
+    if other.shape[1:3] == (2 * x.shape[1], 2 * x.shape[2]):
+        return double(x)
     return jax.image.resize(x, (*other.shape[:3], x.shape[-1]), "bilinear", antialias=False)
 
 
@@ -20,7 +27,8 @@ def double(x: Array) -> Array:
     """Bilinear upsampling by two, as shifts and adds: `jax.image.resize` would be a dense matrix product."""
     for axis in (1, 2):
         size = x.shape[axis]
-        padded = jnp.pad(x, [(1, 1) if each == axis else (0, 0) for each in range(4)], mode="edge")
+        first, last = (jax.lax.index_in_dim(x, end, axis) for end in (0, size - 1))
+        padded = jnp.concatenate([first, x, last], axis)
         neighbours = [jax.lax.slice_in_dim(padded, start, start + size, axis=axis) for start in (0, 2)]
         pairs = jnp.stack([0.75 * x + 0.25 * neighbour for neighbour in neighbours], axis + 1)
         x = jax.lax.collapse(pairs, axis, axis + 2)

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from microseg_jax.models.encoder import Encoder
-from microseg_jax.models.layers import Conv, ConvNorm, Outputs, join, separate_statistics
-from microseg_jax.models.resampling import double, resize_like
+from microseg_jax.models.layers import Conv, ConvNorm, Outputs, separate_statistics
+from microseg_jax.models.resampling import double
 from microseg_jax.pooling import pool_like
 
 
@@ -56,14 +56,12 @@ class Feedback(nn.Module):
 
     @nn.compact
     def __call__(self, decoded: list[Array]) -> Array:
-        finest = decoded[-1]
-        features = finest.shape[-1]
-        maps = [
+        features = decoded[-1].shape[-1]
+        *coarser, finest = [
             nn.relu(Conv(features, name=f"narrow_{level}")(x)) if x.shape[-1] > features else x
             for level, x in enumerate(decoded)
         ]
-        x = join(*(resize_like(x, finest) for x in maps))
-        return Conv(1, name="out")(nn.relu(Conv(features, name="mix")(x)))
+        return Conv(1, name="out")(nn.relu(Conv(features, name="mix")(finest, coarser)))
 
 
 class MidPred(nn.Module):

@@ -13,6 +13,9 @@ from microseg_jax.errors import UserError
 
 AXIS = "batch"
 
+# Steps on a CPU then start on the main thread, whose heap keeps their workspace. JAX reads this once, at its first use.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
 
 class Devices:
     """With `parallel="jit"` a step sees the global batch; with "pmap" it sees one device's part."""

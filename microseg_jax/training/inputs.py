@@ -34,8 +34,8 @@ def check_dataset(dataset: Dataset) -> None:
         )
 
 
-def check_unseen(dataset: Dataset, seen: Collection[str]) -> None:
-    """`seen` holds the digests of the images that the starting model was trained on."""
+def without_seen(dataset: Dataset, seen: Collection[str]) -> Dataset:
+    """Drops the held-out images that the starting model was trained on, whose digests are in `seen`, and says so."""
     unseen = dataset.without_held_out(seen)
     for split in SPLITS:
         if not unseen.size(split):
@@ -45,6 +45,7 @@ def check_unseen(dataset: Dataset, seen: Collection[str]) -> None:
             )
         if lost := dataset.size(split) - unseen.size(split):
             console.say(f"The starting model was trained on {lost} of the {split} images; they are left out.")
+    return unseen
 
 
 def open_stores(config: Config, dataset: Dataset) -> dict[str, store.Store]:

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from microseg_jax import allocator, console, files
 from microseg_jax import config as configuration
-from microseg_jax import console, files
 from microseg_jax.config import Config
 from microseg_jax.data.frames import Dataset
 from microseg_jax.errors import UserError
@@ -36,7 +36,7 @@ def train(config: str | ConfigDict | Mapping[str, Any], workdir: files.PathLike)
     Only the primary host touches the workdir.
     """
     requested = configuration.load(config)
-    with contextlib.ExitStack() as held:
+    with allocator.keeping_freed_memory(), contextlib.ExitStack() as held:
         return _Run(Workdir(workdir), held).execute(requested)
 
 
@@ -99,8 +99,7 @@ class _Run:
         begun = len(start.progress.history) + bool(start.progress.term_sums)
         if config["train"]["epochs"] < begun:
             raise UserError(f"{self.workdir.path} has reached epoch {begun}. Set train.epochs to that or more.")
-        inputs.check_unseen(dataset, inherited)
-        inputs.open_stores(config, dataset.without_held_out(inherited))  # Decoded here, for all hosts to share.
+        inputs.open_stores(config, inputs.without_seen(dataset, inherited))  # Decoded here, for all hosts to share.
         self.workdir.begin(config, inherited)
         return config, start, inherited
 

@@ -1,13 +1,15 @@
 """Each fast form against the plain convolution, in its values and in both gradients."""
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from microseg_jax import runtime
 from microseg_jax.models import depthwise, winograd
-from microseg_jax.models.convolution import convolve, convolve_doubled, plain
-from microseg_jax.models.resampling import double
+from microseg_jax.models.convolution import convolve, convolve_doubled, convolve_joined, plain
+from microseg_jax.models.resampling import double, max_pool
 
 
 def assert_agree(fast, slow, shape, kernel_shape):
@@ -31,7 +33,7 @@ def test_winograd(shape):
     assert_agree(winograd.convolve, plain, shape, (3, 3, shape[-1], 7))
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 2, 3), (2, 9, 5, 6)])
+@pytest.mark.parametrize("shape", [(1, 1, 2, 3), (2, 9, 5, 6), (2, 6, 4, 3)])
 def test_depthwise(shape):
     assert_agree(depthwise.convolve, plain, shape, (7, 7, 1, shape[-1]))
 
@@ -39,6 +41,28 @@ def test_depthwise(shape):
 @pytest.mark.parametrize("shape", [(1, 2, 3, 2), (2, 16, 20, 3)])
 def test_doubling_folds_into_the_kernel(shape):
     assert_agree(convolve_doubled, lambda x, kernel: plain(double(x), kernel), shape, (3, 3, shape[-1], 4))
+
+
+@pytest.mark.parametrize("strides", [(8, 4, 2, 1), (2, 1), (4, 1)])
+def test_coarser_maps_join_without_being_resized(strides):
+    def maps(x):
+        return [x[:, ::stride, ::stride, index:] for index, stride in enumerate(strides)]
+
+    def slow(x, kernel):
+        resized = [jax.image.resize(each, (*x.shape[:3], each.shape[-1]), "bilinear") for each in maps(x)]
+        return plain(jnp.concatenate(resized, -1), kernel)
+
+    channels = sum(4 - index for index in range(len(strides)))
+    assert_agree(lambda x, kernel: convolve_joined(maps(x), kernel), slow, (2, 16, 24, 4), (3, 3, channels, 5))
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 2, 1), (2, 12, 8, 3)])
+def test_pooling_breaks_ties_as_a_window_does(shape):
+    def on_whole_numbers(pool):
+        return lambda x, scale: scale * pool(x - jax.lax.stop_gradient(x) + x.round())
+
+    forms = max_pool, lambda x: nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    assert_agree(*map(on_whole_numbers, forms), shape, (1,))
 
 
 @pytest.mark.parametrize(("size", "stride", "features"), [(3, 1, 1), (1, 2, 4), (3, 1, 4), (3, 2, 1)])

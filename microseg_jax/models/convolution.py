@@ -9,10 +9,11 @@ import numpy as np
 from jax import Array
 
 from microseg_jax import runtime
-from microseg_jax.models import depthwise, winograd
+from microseg_jax.models import shifting, winograd
 from microseg_jax.models.resampling import double, resize_like
 
 _FEWEST_TILES = 32  # Below this, transforming the kernel costs more than Winograd's method saves.
+_MANY_CHANNELS = 64
 # Doubling, as weights: [the output's parity, the kernel's tap, the input's neighbour].
 _DOUBLING = np.array([[[3, 1, 0], [1, 3, 0], [0, 3, 1]], [[1, 3, 0], [0, 3, 1], [0, 1, 3]]], np.float32) / 4
 
@@ -29,7 +30,7 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     (batch, height, width, channels), (size, _, reads, features) = x.shape, kernel.shape
     for_cpu = runtime.on_cpu() and x.dtype == jnp.float32  # The CPU's forms would round too much in bfloat16.
     if reads < channels:
-        return depthwise.convolve(x, kernel) if for_cpu and stride == 1 else plain(x, kernel, stride)
+        return shifting.depthwise(x, kernel) if for_cpu and stride == 1 else plain(x, kernel, stride)
     if (size, stride, features) == (3, 1, 1):
         return _to_one_channel(x, kernel)
     if for_cpu and jax.device_count() == 1:  # These forms merge the batch's axis, which devices divide.
@@ -38,6 +39,8 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
         tiled = height % winograd.TILE == width % winograd.TILE == 0
         if (size, stride) == (3, 1) and tiled and batch * height * width >= _FEWEST_TILES * winograd.TILE**2:
             return winograd.convolve(x, kernel)
+        if size == 3 and channels >= _MANY_CHANNELS:
+            return shifting.stacked(x, kernel, stride)
     return plain(x, kernel, stride)
 
 

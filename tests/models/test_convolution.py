@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from microseg_jax import runtime
-from microseg_jax.models import depthwise, winograd
+from microseg_jax.models import shifting, winograd
 from microseg_jax.models.convolution import convolve, convolve_doubled, convolve_joined, plain
 from microseg_jax.models.resampling import double, max_pool
 
@@ -35,7 +35,7 @@ def test_winograd(shape):
 
 @pytest.mark.parametrize("shape", [(1, 1, 2, 3), (2, 9, 5, 6), (2, 6, 4, 3)])
 def test_depthwise(shape):
-    assert_agree(depthwise.convolve, plain, shape, (7, 7, 1, shape[-1]))
+    assert_agree(shifting.depthwise, plain, shape, (7, 7, 1, shape[-1]))
 
 
 @pytest.mark.parametrize("shape", [(1, 2, 3, 2), (2, 16, 20, 3)])
@@ -65,7 +65,8 @@ def test_pooling_breaks_ties_as_a_window_does(shape):
     assert_agree(*map(on_whole_numbers, forms), shape, (1,))
 
 
+@pytest.mark.parametrize("channels", [3, 64])
 @pytest.mark.parametrize(("size", "stride", "features"), [(3, 1, 1), (1, 2, 4), (3, 1, 4), (3, 2, 1)])
-def test_any_size_finds_a_form_that_fits(size, stride, features):
+def test_any_size_finds_a_form_that_fits(size, stride, features, channels):
     forms = (lambda x, kernel, form=form: form(x, kernel, stride) for form in (convolve, plain))
-    assert_agree(*forms, (2, 23, 28, 3), (size, size, 3, features))
+    assert_agree(*forms, (2, 23, 28, channels), (size, size, channels, features))

@@ -14,6 +14,7 @@ from microseg_jax.models import variables
 from microseg_jax.models.layers import Conv
 from microseg_jax.training import lock, optimizer
 from microseg_jax.training.devices import Devices
+from microseg_jax.training.loop import Loop
 from microseg_jax.training.step import Experiment
 from microseg_jax.training.workdir import Workdir
 
@@ -38,24 +39,29 @@ def test_a_run_learns_and_leaves_all_its_files(trained):
     assert {source[:11] for source in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:image/"}
 
 
-def test_the_saved_model_is_the_best_epochs(tmp_path):
-    unsteady = {
-        "train": {"schedule": "staircase", "decay": 30.0, "decay_epochs": 2},
-        "score": {"test": False, "size": 32},
-    }
-    metrics = ms.train(tiny(unsteady), tmp_path)
+def test_the_saved_model_is_the_best_epochs(tmp_path, monkeypatch):
+    validate, credit = Loop._validate, iter([1, 1, 0])
+
+    def validate_with_a_bad_last_epoch(loop):
+        samples, shared, predicted, true = validate(loop)
+        return [samples, shared * next(credit), predicted, true]
+
+    monkeypatch.setattr(Loop, "_validate", validate_with_a_bad_last_epoch)
+    metrics = ms.train(tiny({"score": {"test": False, "size": 32}}), tmp_path)
     dice = [line["validation/dice"] for line in Workdir(tmp_path).history()]
     assert metrics["dice"] == pytest.approx(max(dice)) != dice[-1]
     assert not (tmp_path / "metrics.json").exists()
 
 
-def test_an_accelerators_way_of_running_gives_the_same_history(trained, tmp_path, monkeypatch):
+def test_an_accelerators_way_of_running_gives_the_same_history(tmp_path, monkeypatch):
     """Plain convolutions, and reports that are read late."""
+    gentle = tiny({"train.learning_rate": 0.002})  # Higher rates amplify rounding, which differs between CPUs.
+    ms.train(gentle, tmp_path / "cpu")
     monkeypatch.setattr("microseg_jax.runtime.on_cpu", lambda: False)
     monkeypatch.setattr("microseg_jax.runtime.compute_dtype", lambda: np.float32)
-    ms.train(tiny(), tmp_path)
-    for line, expected in zip(Workdir(tmp_path).history(), Workdir(trained).history(), strict=True):
-        assert line == pytest.approx(expected, abs=0.03)
+    ms.train(gentle, tmp_path / "other")
+    for line, expected in zip(*(Workdir(tmp_path / name).history() for name in ("other", "cpu")), strict=True):
+        assert line == pytest.approx(expected, abs=0.01)
 
 
 def test_rerunning_a_finished_run_changes_nothing(copy):

@@ -78,7 +78,8 @@ class Segmenter:
     def probability(self, image: np.ndarray, shape: tuple[int, ...] | None = None) -> np.ndarray:
         """At `shape` or else at the image's size."""
         rgb = self.rgb(image)
-        batch_size = 16 if self._view.tiles and not runtime.on_cpu() else 1
+        tiles_at_once = 2 if runtime.on_cpu() else 16
+        batch_size = tiles_at_once if self._view.tiles else 1
         height, width = self._view.shape(*rgb.shape[:2])
         seen = tiling.blend(self.run_network, self._view(rgb), self._view.size, batch_size)[:height, :width]
         return preprocess.resize(seen.clip(0, 1, out=seen), shape or rgb.shape[:2])

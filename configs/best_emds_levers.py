@@ -10,10 +10,9 @@ def get_config() -> ConfigDict:
     config.sweep.variants = [
         {"name": "all levers"},
         {"name": "the paper's augmentation", "augment.rotate": 10.0, "augment.colour": 0.0},
+        {"name": "the paper's schedule", "train.schedule": "staircase", "train.warmup_epochs": 0.0},
         {"name": "ResNet-34", "model.encoder": "resnet34"},
         {"name": "one rate for all", "train.encoder_rate": 1.0},
-        {"name": "the paper's schedule", "train.schedule": "staircase", "train.warmup_epochs": 0.0},
         {"name": "the structure loss", "loss": "structure"},
-        {"name": "twice the encoder rate", "train.encoder_rate": 0.1},
     ]
     return config

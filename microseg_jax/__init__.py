@@ -1,7 +1,12 @@
 """Finds microorganisms in microscope images, with UR-Net and TVNet in JAX."""
 
 import pkgutil
+from pathlib import Path
 from typing import Any
+
+# Python run inside a checkout finds this copy first, whose `configs` and `tfds_builders` lie beside it.
+if not Path(__file__).with_name("configs").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # Imported on first use, so that `microseg --help` does not wait for JAX.
 _API = {

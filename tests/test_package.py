@@ -32,6 +32,12 @@ def test_help_imports_no_heavy_library():
     assert "numpy" not in ended.stderr
 
 
+def test_a_checkout_is_whole_without_an_editable_install():
+    program = "from microseg_jax import configs, tfds_builders; print(*configs.__path__, *tfds_builders.__path__)"
+    ended = subprocess.run([sys.executable, "-S", "-c", program], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert ended.stdout == f"{ROOT / 'configs'} {ROOT / 'tfds_builders'}\n"
+
+
 def test_the_wheel_holds_every_source_file_and_trains_elsewhere(tmp_path):
     source = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__")

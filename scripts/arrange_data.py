@@ -1,0 +1,73 @@
+"""Arranges public datasets as the folders that docs/results.md trains on: python scripts/arrange_data.py DATA OUT
+
+worms             BBBC010/images with the labels in BBBC010-worms; every fifth well, from the first, is the test
+ecoli-fluorescent one dense frame from DATA/microbes, in which the rightmost quarter of the cells is the test
+ecoli-chamber     the same
+mosaics           EMDS-5's images side by side, with one species labelled and the other twenty as its look-alikes
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+from microseg_jax.tfds_builders import emds
+from PIL import Image
+
+TARGET = "g08"  # Paramecium.
+TARGET_SHARE = 0.15  # Of a mosaic's cells.
+CELL, CELLS_ACROSS = 128, 4
+MOSAICS = {"train": 60, "validation": 12, "test": 20}
+
+
+def place(folder: Path, split: str, kind: str, name: str) -> Path:
+    (folder / split / kind).mkdir(parents=True, exist_ok=True)
+    return folder / split / kind / name
+
+
+def worms(data: Path, out: Path) -> None:
+    for index, image in enumerate(sorted((data / "BBBC010/images").iterdir())):
+        split = "train" if index % 5 else "test"
+        (labels,) = (data / "BBBC010-worms").glob(f"{image.stem}.*")
+        shutil.copyfile(image, place(out, split, "images", image.name))
+        shutil.copyfile(labels, place(out, split, "masks", labels.name))
+
+
+def one_frame(source: Path, name: str, out: Path) -> None:
+    columns = np.nonzero(Image.open(source / "masks" / name))[1]
+    cut = int(np.quantile(columns, 0.75))
+    for kind in ("images", "masks"):
+        frame = Image.open(source / kind / name)
+        frame.crop((0, 0, cut, frame.height)).save(place(out, "train", kind, name))
+        frame.crop((cut, 0, frame.width, frame.height)).save(place(out, "test", kind, name))
+
+
+def mosaics(source: Path, out: Path) -> None:
+    """Each split's mosaics show only that split's images of EMDS-5."""
+    random, assigned = np.random.default_rng(0), emds.split_names(0, 20)
+    for split, count in MOSAICS.items():
+        targets = [name for name in assigned if assigned[name] == split and TARGET in name]
+        others = [name for name in assigned if assigned[name] == split and TARGET not in name]
+        for number in range(count):
+            image, mask = (Image.new(mode, (CELL * CELLS_ACROSS,) * 2) for mode in ("RGB", "1"))
+            for row, column in np.ndindex(CELLS_ACROSS, CELLS_ACROSS):
+                name = random.choice(targets if random.random() < TARGET_SHARE else others)
+                corner, turn = (CELL * column, CELL * row), 90 * random.integers(4)
+                image.paste(cell(source / "EMDS5-Original" / name, turn), corner)
+                if TARGET in name:
+                    truth = cell(source / "EMDS5-GTM" / name.replace(".png", "-GTM.png"), turn)
+                    mask.paste(truth.convert("1", dither=Image.Dither.NONE), corner)
+            image.save(place(out, split, "images", f"{number:02}.png"))
+            mask.save(place(out, split, "masks", f"{number:02}.png"))
+
+
+def cell(path: Path, turn: int) -> Image.Image:
+    return Image.open(path).convert("RGB").resize((CELL, CELL), Image.Resampling.BILINEAR).rotate(turn)
+
+
+if __name__ == "__main__":
+    data, out = map(Path, sys.argv[1:])
+    worms(data, out / "worms")
+    one_frame(data / "microbes/ecoli-fluorescent", "ecoli_sent_mix_7.png", out / "ecoli-fluorescent")
+    one_frame(data / "microbes/ecoli-chamber", "train_t65.png", out / "ecoli-chamber")
+    mosaics(data / "EMDS-5", out / "mosaics")

@@ -22,16 +22,20 @@ def get_config() -> ConfigDict:
     config.data = {
         "name": "image_folder",  # Or emds5, emds6, tvmi3k, synthetic.
         "path": "",  # --data
+        "images": "",  # --images and --masks name the two outright, instead of `path`.
+        "masks": "",
         "foreground": "",  # --foreground
+        "unlabelled": "",  # --unlabelled
         "channel": None,  # --channel
         "group": "",  # --group
+        "near_copies_together": True,  # False lets near-copies, such as a video's frames, fall into different splits.
         "split_seed": 0,
         "options": {},  # The builder's own.
         "cache": "",  # For prepared data: a folder or a gs:// path instead of the user's cache.
         "fingerprint": "",  # Of the data that the run started with; filled in by `train`.
         "image_size": 256,  # *
         "tiles": False,  # * Crops of `image_size` instead of whole frames.
-        "scale": 1.0,  # Of the frames that tiles are cut from.
+        "scale": 1.0,  # * Of the frames that tiles are cut from.
         "object_share": 0.75,  # Of crops placed on an object.
     }
     config.augment = {"flip": True, "rotate": 10.0, "scale": 0.2, "shift": 0.1, "colour": 0.0}

@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 def get_config() -> ConfigDict:
     config = base.get_config()
     config.model.update(name="pyramid", encoder="convnext_tiny", pretrained="auto")
-    config.data.update(image_size="auto", tiles="auto")
+    config.data.update(image_size="auto", tiles="auto", scale="auto")
     config.loss = "structure"  # Its pixel term also learns from empty frames.
     config.augment.update(rotate=180.0, colour=0.2)
     config.train.update(epochs=4, steps_per_epoch="auto", batch_size="auto", learning_rate=2e-3, encoder_rate=0.1)

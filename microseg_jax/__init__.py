@@ -11,16 +11,17 @@ if not Path(__file__).with_name("configs").is_dir():
 # Imported on first use, so that `microseg --help` does not wait for JAX.
 _API = {
     "Segmenter": "microseg_jax.inference.segmenter:Segmenter",
-    "UserError": "microseg_jax.errors:UserError",
-    "evaluate": "microseg_jax.inference.evaluation:evaluate",
+    "UserError": "microseg_jax.support.errors:UserError",
+    "evaluate": "microseg_jax.evaluation.evaluate:evaluate",
     "load_config": "microseg_jax.config:load_config",
     "losses": "microseg_jax.losses:",
     "models": "microseg_jax.models:",
-    "read_image": "microseg_jax.data.images:read_image",
-    "read_planes": "microseg_jax.data.images:read_planes",
+    "read_image": "microseg_jax.formats.images:read_image",
+    "read_planes": "microseg_jax.formats.images:read_planes",
     "sweep": "microseg_jax.training.sweeps:sweep",
     "train": "microseg_jax.training.run:train",
 }
+__version__ = "0.3.0"
 __all__ = list(_API)
 
 

@@ -6,7 +6,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from microseg_jax import __version__
+
 _OVERRIDE = "--config."
+_FOREGROUND = "which mask values are organisms: a class value, '#rrggbb', any, dark, or classes to learn them all"
+_TRUST_CODE = "let a saved model, a workdir or a config.json import the code that it names"
 
 
 def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
@@ -19,7 +23,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
             overrides[key] = value if equals else next(remaining, "")
         else:
             words.append(word)
-    if words and words[0].startswith("-") and words[0] not in ("-h", "--help"):
+    if words and words[0].startswith("-") and words[0] not in ("-h", "--help", "--version"):
         words.insert(0, "train")
     parser = _parser()
     flags = parser.parse_args(words or ["--help"])
@@ -27,12 +31,17 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         parser.error(f"{flags.command} takes no {_OVERRIDE}* overrides")
     if flags.command == "predict" and not (flags.paths or flags.sample):
         parser.error("predict needs a PATH to images, or --sample")
+    if "images" in flags and (bool(flags.images) != bool(flags.masks) or (flags.images and flags.data)):
+        parser.error("pass --images and --masks together, or --data alone")
+    if flags.command == "check" and not (flags.data or flags.images):
+        parser.error("check needs --data, or --images and --masks")
     flags.overrides = overrides
     return flags
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("microseg", description="Finds microorganisms in microscope images.")
+    parser.add_argument("--version", action="version", version=f"microseg_jax {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, description: str) -> argparse.ArgumentParser:
@@ -52,22 +61,23 @@ def _parser() -> argparse.ArgumentParser:
 
     shared([train, sweep, info], "--config", "a shipped config's name, or a file; change a key with --config.x.y=v")
     shared([train, sweep], "--workdir", "the folder or gs:// path for checkpoints, model and report", required=True)
-    shared([train, sweep, evaluate], "--data", "your copy of the dataset, which is only read")
-    shared([check], "--data", "a folder of images and masks", required=True, type=Path)
+    labelled = [train, sweep, check, evaluate]
+    shared(labelled, "--data", "a folder of images and masks, or your copy of a dataset; it is only read")
+    shared(labelled, "--images", "instead of --data: the folder of images")
+    shared(labelled, "--masks", "with --images: the folder of their masks")
     shared([predict, evaluate], "--model", "a workdir, or the model folder in it; without it, the bundled model")
     shared([train, sweep], "--start-from", "go on from this saved model's network and weights, or from 'bundled'")
     shared([predict, evaluate, score], "--out", "the folder for the results", required=True, type=Path)
-    readers = [train, sweep, check, evaluate, score]
-    shared(
-        readers, "--foreground", "which mask values are organisms: a class value, '#rrggbb', any, or dark", default=""
-    )
-    shared([train, sweep, check, predict], "--channel", "use this channel alone, counted from 0", type=int)
-    shared(
-        [train, sweep, check],
-        "--group",
-        "keep related images in one split: 'folder', or a regular expression",
-        default="",
-    )
+    shared([*labelled, score], "--foreground", _FOREGROUND, default="")
+    shared([*labelled, score], "--unlabelled", "the mask value of pixels that nobody labelled, such as 255", default="")
+    shared([*labelled, predict], "--channel", "use this channel alone, counted from 0", type=int)
+    shared(labelled, "--group", "keep related images in one split: 'folder', or a regular expression", default="")
+    shared([train, sweep, info, predict, evaluate], "--trust-code", _TRUST_CODE, action="store_true")
+    segmenting = [predict, evaluate]
+    shared(segmenting, "--threshold", "the probability above which a pixel counts (the model's own)", type=float)
+    shared(segmenting, "--min-area", "drop objects of fewer pixels than this (the model's own)", type=float)
+    shared(segmenting, "--split-touching", "cut round objects apart where their outline narrows", action="store_true")
+    shared(segmenting, "--flips", "average over four mirror images, at four times the cost", action="store_true")
     shared([check, info], "--json", "print JSON", action="store_true")
     shared([train, sweep], "--distributed", "join the other hosts of this TPU pod or Slurm job", action="store_true")
     shared([train, sweep], "--coordinator", "or join them at this HOST:PORT, with the next two flags")
@@ -80,15 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--only-predicted", action="store_true", help="skip true masks that have no prediction")
     predict.add_argument("paths", metavar="PATH", type=Path, nargs="*", help="image files, or folders of them")
     predict.add_argument("--sample", action="store_true", help="segment a sample micrograph, to try things out")
-    predict.add_argument(
-        "--threshold", type=float, default=0.5, help="the probability above which a pixel counts (0.5)"
-    )
-    predict.add_argument("--min-area", type=float, default=0, help="drop objects of fewer pixels than this")
     predict.add_argument("--pixel-size", type=_positive, help="micrometres a pixel, instead of the files' metadata")
-    predict.add_argument(
-        "--split-touching", action="store_true", help="cut touching organisms apart; else they count as one"
-    )
-    predict.add_argument("--flips", action="store_true", help="average over four mirror images, at four times the cost")
     for product, what in (
         ("probability", "8-bit probability maps"),
         ("uncertainty", "8-bit uncertainty maps"),

@@ -1,59 +1,97 @@
-"""Loads a config, lays the command line's overrides over it, and checks its keys and values."""
+"""Loads a config, lays the command line's overrides over it, and checks it into `Settings`."""
 
 import ast
 import copy
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import pydantic
 from ml_collections import ConfigDict
 
-from microseg_jax import configs, files, plugins
+from microseg_jax import configs, trust
 from microseg_jax.configs import base
-from microseg_jax.errors import UserError, unknown
+from microseg_jax.settings import Settings
+from microseg_jax.support import files, plugins
+from microseg_jax.support.errors import UserError, unknown
+from microseg_jax.support.nested import flatten
 
-Config = dict[str, Any]  # Plain data, as in config.json.
+Source: TypeAlias = str | Path | Mapping[str, Any] | ConfigDict | Settings
 
+AUTO = "auto"
+_MAY_BE_AUTO = (
+    *("data.tiles", "data.scale", "data.image_size"),
+    *("model.pretrained", "train.batch_size", "train.steps_per_epoch"),
+)
 # Sections whose keys belong to the model, loss or dataset that reads them, and are checked there.
 _OPEN = ("model.", "objective.", "data.options.")
-_CHOICES = {
-    "parallel": ("jit", "pmap"),
-    "train.schedule": ("staircase", "cosine"),
-    "score.paper": ("", "urnet", "tvnet"),
-}
-_OTHER_TYPES: dict[str, type] = {"model.pretrained": str, "data.channel": int}
-AUTO = "auto"
-_MAY_BE_AUTO = ("data.tiles", "data.image_size", "model.pretrained", "train.batch_size", "train.steps_per_epoch")
-_POSITIVE = (
-    *("data.image_size", "data.scale"),
-    *("train.batch_size", "train.accumulate", "train.decay_epochs", "train.learning_rate"),
-)
+_DEFAULTS = dict(flatten(base.get_config().to_dict()))
 
 
-def load(source: str | Mapping[str, Any] | ConfigDict, overrides: Mapping[str, Any] | None = None) -> Config:
+def load(source: Source, overrides: Mapping[str, Any] | None = None, trust_code: bool = False) -> Settings:
     """`source` is a shipped config's name, a .py file with `get_config()`, a config.json, or a config itself."""
-    given = _read(str(source)) if isinstance(source, str | Path) else source
-    given = given.to_dict() if isinstance(given, ConfigDict) else given
+    if isinstance(source, str | Path) and str(source).endswith(".json"):
+        settings = load(read_stored(source), overrides)
+        if not trust_code:
+            trust.refuse(source, trust.foreign(as_dict(settings)), named=overrides)
+        return settings
     config = base.get_config().to_dict()
-    for key, value in (*flatten(given), *(overrides or {}).items()):
+    for key, value in (*flatten(_plain(source)), *flatten(overrides or {})):
         _set(config, key, copy.deepcopy(value))
-    _check(config)
-    if config["data"]["path"]:
-        config["data"]["path"] = str(files.absolute(config["data"]["path"]))
-        if config["data"]["name"] == "synthetic":  # A demo's recipe on the user's own images.
-            config["data"].update(name="image_folder", options={})
+    data = config["data"]
+    if data["name"] == "synthetic" and (data["path"] or data["images"]):  # A demo's recipe on the user's own images.
+        data.update(name="image_folder", options={})
+    automatic = {key for key, value in flatten(config) if key in _MAY_BE_AUTO and value == AUTO}
+    for key in automatic:
+        _set(config, key, _DEFAULTS[key])
+    try:
+        return Settings.model_validate(config | {"automatic": automatic})
+    except pydantic.ValidationError as error:
+        raise _explained(error) from error
+
+
+def load_config(source: str, trust_code: bool = False) -> ConfigDict:
+    """A config to change and pass to `train`.
+
+    Args:
+        source: a shipped config's name, a .py file with `get_config()`, or a run's config.json.
+        trust_code: accept a config.json that names code outside this package.
+
+    Example:
+        >>> import microseg_jax as ms
+        >>> config = ms.load_config("demo")
+        >>> config.train.epochs = 4
+        >>> config.model.name
+        'urnet'
+    """
+    return ConfigDict(as_dict(load(source, trust_code=trust_code)), type_safe=False)
+
+
+def as_dict(settings: Settings) -> dict[str, Any]:
+    """Plain data, as in config.json."""
+    config = settings.model_dump()
+    for key in settings.automatic:
+        _set(config, key, AUTO)
     return config
 
 
-def load_config(source: str) -> ConfigDict:
-    """A config to change and pass to `train`."""
-    return ConfigDict(load(source), type_safe=False)
+def read_stored(path: files.PathLike) -> dict[str, Any]:
+    """A config.json as data. Nothing in it is vouched for."""
+    try:
+        stored = files.read_json(path)
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read the config {path}: {error}. Restore it, or name another.") from error
+    if not isinstance(stored, dict):
+        raise UserError(f"The config {path} holds no keys. Restore it, or name another.")
+    return migrated(stored)
 
 
-def automatic(config: Config) -> list[str]:
-    """The keys that a run is left to settle for itself."""
-    return [key for key, value in flatten(config) if key in _MAY_BE_AUTO and value == AUTO]
+def migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """A run of 0.2.0 or earlier keeps its split, which let near-copies part."""
+    if not dict(flatten(stored)).get("data.fingerprint"):
+        return stored
+    return {"data.near_copies_together": False} | dict(flatten(stored))
 
 
 def shipped() -> list[str]:
@@ -68,41 +106,26 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+def _plain(source: Source) -> Mapping[str, Any]:
+    given = _run_file(str(source)) if isinstance(source, str | Path) else source
+    if isinstance(given, Settings):
+        return as_dict(given)
+    return given.to_dict() if isinstance(given, ConfigDict) else given
 
 
-def _read(path: str) -> Any:
-    if path.endswith(".json"):
+def _run_file(name: str) -> Any:
+    if name.endswith(".py"):
         try:
-            return files.read_json(path)
-        except (OSError, ValueError) as error:
-            raise UserError(f"Cannot read the config {path}: {error}. Restore it, or name another.") from error
-    if path.endswith(".py"):
-        try:
-            return plugins.resolve("config", f"{path}:get_config", {})()
+            return plugins.resolve("config", f"{name}:get_config", {})()
         except (AttributeError, KeyError) as error:
-            raise UserError(f"The config {path} uses a key that does not exist: {error}") from error
-    if path not in shipped():
-        raise unknown("config", path, shipped())
-    return pkgutil.resolve_name(f"{configs.__name__}.{path}:get_config")()
+            raise UserError(f"The config {name} uses a key that does not exist: {error}") from error
+    if name not in shipped():
+        raise unknown("config", name, shipped())
+    return pkgutil.resolve_name(f"{configs.__name__}.{name}:get_config")()
 
 
-_DEFAULTS = dict(flatten(base.get_config().to_dict()))
-
-
-def _set(config: Config, key: str, value: Any) -> None:
-    if isinstance(value, Mapping):
-        for inner, item in flatten(value, f"{key}."):
-            _set(config, inner, item)
-        return
-    if key in _DEFAULTS:
-        value = _typed(key, value)
-    elif not key.startswith(_OPEN):
+def _set(config: dict[str, Any], key: str, value: Any) -> None:
+    if key not in _DEFAULTS and not key.startswith(_OPEN):
         raise unknown("config key", key, [*_DEFAULTS, *(section[:-1] for section in _OPEN)])
     if callable(value):
         raise UserError(f"{key} holds {value!r}. A config is plain data: name code as 'module:name' or 'file.py:name'.")
@@ -111,40 +134,16 @@ def _set(config: Config, key: str, value: Any) -> None:
         config = config.setdefault(section, {})
         if not isinstance(config, dict):
             raise UserError(f"Unknown config key '{key}': '{section}' is a value, and has no keys.")
-    config[last] = (
-        plugins.anchored(value) if isinstance(value, str) else list(value) if isinstance(value, tuple) else value
-    )
+    if isinstance(value, str):
+        value = plugins.anchored(value)
+    config[last] = list(value) if isinstance(value, tuple) else value
 
 
-def _typed(key: str, value: Any) -> Any:
-    default = _DEFAULTS[key]
-    if key in _MAY_BE_AUTO and value == AUTO:
-        return value
-    if key == "model.pretrained" and not value:
-        return False
-    if isinstance(default, str) and (value is None or isinstance(value, Path) or type(value) is int):
-        return "" if value is None else str(value)
-    if isinstance(default, bool) and value in (0, 1):
-        return bool(value)
-    if isinstance(default, float) and type(value) is int:
-        return float(value)
-    if isinstance(default, list) and isinstance(value, int | list | tuple):
-        return [value] if isinstance(value, int) else list(value)
-    if type(value) not in (type(default), _OTHER_TYPES.get(key)):
-        kind = "an int" if default is None else f"of type {type(default).__name__}, such as {default!r}"
-        raise UserError(f"{key} is {value!r}, but must be {kind}{f', or {AUTO!r}' * (key in _MAY_BE_AUTO)}.")
-    return value
-
-
-def _check(config: Config) -> None:
-    values = {key: value for key, value in flatten(config) if key in _DEFAULTS}
-    for key, value in values.items():
-        if key in _CHOICES and value not in _CHOICES[key]:
-            raise UserError(f"{key} is {value!r}. Choose from: {', '.join(map(str, _CHOICES[key]))}.")
-        if isinstance(value, int | float) and (value < 0 or (key in _POSITIVE and value == 0)):
-            raise UserError(f"{key} is {value}, but must be {'above 0' if key in _POSITIVE else '0 or more'}.")
-    if values["score.stacked"] and not values["score.size"]:
-        raise UserError("score.stacked needs masks of one size. Set score.size, or set score.stacked to False.")
-    if (size := values["data.image_size"]) != AUTO and size % 32:
-        nearest = max(round(size / 32), 1) * 32
-        raise UserError(f"data.image_size is {size}, but must be a multiple of 32, such as {nearest}.")
+def _explained(error: pydantic.ValidationError) -> UserError:
+    first = error.errors()[0]
+    key = ".".join(map(str, first["loc"][:2]))
+    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "It must")
+    if key not in _DEFAULTS:  # A rule that spans several keys names them itself.
+        return UserError(f"{cause}.")
+    remedy = f", or {AUTO!r}" if key in _MAY_BE_AUTO else ""
+    return UserError(f"{key} is {first['input']!r}. {cause.partition(', unable')[0]}{remedy}.")

@@ -4,83 +4,73 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
-from microseg_jax import allocator, arguments
-from microseg_jax.errors import Stopped, UserError
+from microseg_jax import arguments
+from microseg_jax.support import allocator
+from microseg_jax.support.errors import Stopped, UserError
+
+_SEGMENTING = ("threshold", "min_area", "split_touching", "flips")
 
 
 def train(flags: Namespace) -> None:
-    from microseg_jax import files
+    from microseg_jax import command_config
     from microseg_jax.training import run
 
     _connect(flags)
-    stored = files.absolute(flags.workdir) / "config.json"
-    run.train(_config(flags, str(stored) if stored.exists() else "default"), flags.workdir)
+    run.train(command_config.for_training(flags), flags.workdir, flags.trust_code)
 
 
 def sweep(flags: Namespace) -> None:
+    from microseg_jax import command_config
     from microseg_jax.training import sweeps
 
     _connect(flags)
-    print(sweeps.sweep(_config(flags), flags.workdir))
+    print(sweeps.sweep(command_config.named(flags), flags.workdir, flags.trust_code))
 
 
 @allocator.keeping_freed_memory(in_threads=True)
 def evaluate(flags: Namespace) -> None:
-    from microseg_jax.inference import evaluation
+    from microseg_jax.evaluation import evaluate
 
-    evaluation.evaluate(flags.model, flags.out, flags.data or "", flags.split, flags.foreground)
+    names = "images", "masks", "unlabelled", "channel", "group", "trust_code", *_SEGMENTING
+    options = {name: getattr(flags, name) for name in names}
+    evaluate.evaluate(flags.model, flags.out, flags.data, flags.split, flags.foreground, **options)
 
 
 def score(flags: Namespace) -> None:
-    from microseg_jax.inference import scoring
+    from microseg_jax.evaluation import scoring
 
-    scoring.score(flags.pred, flags.truth, flags.out, flags.foreground, flags.only_predicted)
+    scoring.score(flags.pred, flags.truth, flags.out, flags.foreground, flags.only_predicted, flags.unlabelled)
 
 
 @allocator.keeping_freed_memory(in_threads=True)
 def predict(flags: Namespace) -> None:
-    from microseg_jax.inference import prediction, segmenter
+    from microseg_jax.inference import prediction
+    from microseg_jax.inference.segmenter import Segmenter
 
-    options = {name: getattr(flags, name) for name in ("threshold", "min_area", "split_touching", "flips")}
+    segmenter = Segmenter.load(flags.model, flags.trust_code, **{name: getattr(flags, name) for name in _SEGMENTING})
     request = prediction.Request(flags.save or (), flags.channel, flags.pixel_size)
-    paths = flags.paths + [prediction.SAMPLE] * flags.sample
-    prediction.predict(paths, flags.out, segmenter.Segmenter.load(flags.model, **options), request)
+    paths = [*flags.paths, prediction.SAMPLE] if flags.sample else flags.paths
+    prediction.predict(paths, flags.out, segmenter, request)
 
 
 def check(flags: Namespace) -> None:
-    from microseg_jax.data import check, survey
+    from microseg_jax import command_config
+    from microseg_jax.datasets import check
 
-    found, splits = check.check_folder(flags.data, flags.foreground, flags.channel, group=flags.group)
-    print(json.dumps(check.as_json(found, splits), indent=1) if flags.json else "\n".join(found.notes))
-    survey.raise_problems(found.problems)
+    check.report(command_config.data(flags), flags.json)
 
 
 def info(flags: Namespace) -> None:
+    from microseg_jax import command_config
     from microseg_jax.models import build, variables
     from microseg_jax.training import choices
 
-    config = choices.for_machine(_config(flags))
-    side = config["data"]["image_size"]
-    size = variables.measure(build(config["model"]), side)
+    settings = choices.for_machine(command_config.named(flags))
+    side = settings.data.image_size
+    size = variables.measure(build(settings.model), side)
     text = f"{size['parameters'] / 1e6:.2f} M parameters, {size['gmacs']:.2f} GMAC at {side}x{side}"
     print(json.dumps(size) if flags.json else text)
-
-
-def _config(flags: Namespace, fallback: str = "default") -> dict[str, Any]:
-    from microseg_jax import config
-
-    overrides = {key: config.parse_value(text) for key, text in flags.overrides.items()}
-    for flag, key in (("data", "path"), ("foreground", "foreground"), ("channel", "channel"), ("group", "group")):
-        if getattr(flags, flag, None) not in (None, ""):
-            overrides[f"data.{key}"] = getattr(flags, flag)
-    settings = flags.config or fallback
-    if source := getattr(flags, "start_from", None):
-        from microseg_jax.inference.saved_model import starting_model
-
-        settings = config.load(settings) | {"model": starting_model(source).config["model"] | {"pretrained": source}}
-    return config.load(settings, overrides)
 
 
 def _connect(flags: Namespace) -> None:

@@ -105,8 +105,8 @@ class Benchmark:
     def _predict(self, name: str, view: dict, count: int, *drawn: object) -> tuple[measuring.Cost, float]:
         """The cost of one image, and the seconds for each of `count` more."""
         saved, folder = SavedModel.load(self.urnet), write_folder(self.scratch / name, count + 1, *drawn)
-        settings = config.load(saved.config, view | {"data.image_size": 256})
-        dataclasses.replace(saved, config=settings).save(folder / "model")
+        settings = config.load(saved.spec.settings, view | {"data.image_size": 256})
+        dataclasses.replace(saved, spec=dataclasses.replace(saved.spec, settings=settings)).save(folder / "model")
         _, one, many = (
             microseg("predict", folder / "images" / file, f"--model={folder}", f"--out={folder / f'out{run}'}")
             for run, file in enumerate(("0000.jpg", "0000.jpg", ""))

@@ -12,6 +12,7 @@ import py_sod_metrics as sod
 from microseg_jax.tfds_builders import drawing
 from scipy import ndimage
 
+from microseg_jax.annotation import Annotation
 from microseg_jax.metrics import scores, structure
 
 
@@ -49,7 +50,10 @@ def main() -> None:
         "PySODMetrics": lambda: pysodmetrics(pairs),
         "ours, the same measures": lambda: [structure.measure(*pair) for pair in pairs],
         "ours, every score": lambda: scores.summarise(
-            [scores.score_image("", x / np.float32(255), y) for x, y in pairs]
+            [
+                scores.score_image("", Annotation.of_mask(x > 127), Annotation.of_mask(y), x / np.float32(255))
+                for x, y in pairs
+            ]
         ),
     }
     results = []

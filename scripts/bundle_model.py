@@ -8,5 +8,7 @@ from microseg_jax.inference.saved_model import BUNDLED_FOLDER, SavedModel
 
 if __name__ == "__main__":
     saved = SavedModel.load(sys.argv[1])
-    portable = config.load(saved.config, {"data.path": "", "data.cache": "", "data.fingerprint": ""})
-    dataclasses.replace(saved, config=portable).save(BUNDLED_FOLDER, compact=True)
+    portable = config.load(saved.spec.settings, {"data.path": "", "data.cache": "", "data.fingerprint": ""})
+    dataclasses.replace(saved, spec=dataclasses.replace(saved.spec, settings=portable)).save(
+        BUNDLED_FOLDER, compact=True
+    )

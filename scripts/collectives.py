@@ -18,16 +18,17 @@ import jax.numpy as jnp
 from jax.sharding import AbstractMesh
 
 from microseg_jax import config as configuration
-from microseg_jax import runtime
+from microseg_jax.settings import Settings
+from microseg_jax.support import runtime
 from microseg_jax.training.devices import AXIS, Devices
 from microseg_jax.training.step import Experiment
 
 _COLLECTIVE = r"= (.*?) (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(?:-start)?\("
 
 
-def step_and_arguments(config: configuration.Config, devices: Devices) -> tuple[Any, tuple[Any, Any]]:
+def step_and_arguments(config: Settings, devices: Devices) -> tuple[Any, tuple[Any, Any]]:
     experiment = Experiment.build(config, devices)
-    rows, side = config["train"]["batch_size"], config["data"]["image_size"]
+    rows, side = config.train.batch_size, config.data.image_size
     batch = {
         "sample": jax.ShapeDtypeStruct((rows, side, side, 4), jnp.uint8),
         "number": jax.ShapeDtypeStruct((rows,), jnp.uint32),
@@ -36,16 +37,16 @@ def step_and_arguments(config: configuration.Config, devices: Devices) -> tuple[
     return experiment.train_step(100), (jax.eval_shape(experiment.initial_state, experiment.variable_shapes), batch)
 
 
-def lower_for_tpu(config: configuration.Config, chips: int) -> jax.export.Exported:
+def lower_for_tpu(config: Settings, chips: int) -> jax.export.Exported:
     config = configuration.load(config, {"train.batch_size": 8 * chips})
-    step, arguments = step_and_arguments(config, Devices(config["parallel"], AbstractMesh((chips,), (AXIS,))))
+    step, arguments = step_and_arguments(config, Devices(config.parallel, AbstractMesh((chips,), (AXIS,))))
     with mock.patch.object(runtime, "compute_dtype", lambda: jnp.bfloat16):
         return jax.export.export(step, platforms=["tpu"])(*arguments)
 
 
-def count_collectives(config: configuration.Config) -> dict[str, tuple[int, int]]:
+def count_collectives(config: Settings) -> dict[str, tuple[int, int]]:
     """Kind -> how many a step runs, and their bytes."""
-    step, arguments = step_and_arguments(config, Devices(config["parallel"]))
+    step, arguments = step_and_arguments(config, Devices(config.parallel))
     sizes = collections.defaultdict(list)
     for result, kind in re.findall(_COLLECTIVE, step.lower(*arguments).compile().as_text()):
         arrays = re.findall(r"[a-z]+(\d+)\[([\d,]*)\]", result)

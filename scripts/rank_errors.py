@@ -12,21 +12,23 @@ from microseg_jax.tfds_builders import prepare
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from microseg_jax import models, runtime
-from microseg_jax.data import intensity, preprocess
+from microseg_jax import models
+from microseg_jax.analysis.result import uncertainty_of
+from microseg_jax.formats import intensity
+from microseg_jax.formats import view as preprocess
 from microseg_jax.inference.saved_model import SavedModel
-from microseg_jax.inference.segmenter import uncertainty_of
 from microseg_jax.metrics.overlap import Confusion
+from microseg_jax.support import runtime
 
 
 def main(workdir: str, split: str = "validation") -> None:
     saved = SavedModel.load(workdir)
-    data, network = saved.config["data"], runtime.jit(models.build(saved.config["model"]).apply)
-    dataset, view = prepare.prepare(data, data["fingerprint"]), preprocess.View(data["image_size"])
+    data, network = saved.spec.settings.data, runtime.jit(models.build(saved.spec.settings.model).apply)
+    dataset, view = prepare.prepare(data, data.fingerprint), preprocess.View(data.image_size)
     wrong, errors, kinds = [], [], {}
     for frame in (dataset.frame(split, index) for index in range(dataset.size(split))):
-        image = preprocess.normalize(view(intensity.to_rgb(frame.pixels, saved.windows)), np.float32)
-        outputs, truth = network(saved.variables, image[None]), view(frame.labels > 0)
+        image = preprocess.normalize(view(intensity.to_rgb(frame.pixels, saved.spec.intensity)), np.float32)
+        outputs, truth = network(saved.variables, image[None]), view(frame.annotation.mask)
         maps = {name: jax.nn.sigmoid(outputs[name])[0, ..., 0] for name in outputs.keys() & {"logits", "uncertainty"}}
         probability = np.asarray(maps["logits"])
         wrong.append((probability > 0.5) != truth)

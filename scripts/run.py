@@ -2,14 +2,16 @@
 
 python scripts/run.py sample      segments a sample micrograph with the bundled model, into runs/sample
 python scripts/run.py demo        trains, scores and reports on synthetic images, in runs/demo
-python scripts/run.py test [...]  runs the tests; further arguments go to pytest
+python scripts/run.py test [...]  runs the tests; further arguments go to pytest, such as -m slow
 python scripts/run.py lint        runs ruff, mypy and import-linter
 """
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -19,8 +21,8 @@ VERSIONS = ROOT / "scripts" / "tested-versions.txt"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 
 
-def call(program: str, *arguments: str) -> None:
-    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
+def call(program: str, *arguments: str, cwd: Path = ROOT) -> None:
+    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=cwd):
         sys.exit(status)
 
 
@@ -30,12 +32,22 @@ def install(extra: str) -> None:
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing into {ENVIRONMENT}", flush=True)
-    venv.create(ENVIRONMENT, with_pip=True)
+    if not any(PROGRAMS.glob("pip*")):  # Making it again would fail while another command runs in it.
+        venv.create(ENVIRONMENT, with_pip=True)
     pip = "python", "-m", "pip", "install", "--quiet", "--constraint", str(VERSIONS)
     call(*pip, "--editable", f".[{extra}]" if extra else ".")
     if extra:
         call(*pip, "--no-deps", "pysodmetrics")  # An oracle for the tests; it would pin an old NumPy.
     stamp.write_text(wanted)
+
+
+def check_imports() -> None:
+    """On the package as it is installed, since `configs` and `tfds_builders` lie outside it here."""
+    with tempfile.TemporaryDirectory() as folder:
+        package = shutil.copytree(ROOT / "microseg_jax", Path(folder, "microseg_jax"))
+        for name in ("configs", "tfds_builders"):
+            shutil.copytree(ROOT / name, package / name)
+        call("lint-imports", str(ROOT / "pyproject.toml"), "--no-cache", cwd=Path(folder))
 
 
 def main(task: str = "", *arguments: str) -> None:
@@ -49,12 +61,12 @@ def main(task: str = "", *arguments: str) -> None:
     elif task == "demo":
         call("microseg", "train", "--config=demo", "--workdir=runs/demo", *arguments)
     elif task == "test":
-        call("pytest", "--numprocesses=2", "--dist=worksteal", *arguments)
+        call("pytest", "--numprocesses=2", "--dist=worksteal", "-m", "not slow", *arguments)
     else:
         call("ruff", "check")
         call("ruff", "format", "--check")
         call("mypy")
-        call("lint-imports")
+        check_imports()
 
 
 if __name__ == "__main__":

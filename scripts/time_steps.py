@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from microseg_jax import allocator
+from microseg_jax.support import allocator
 
 CONFIGS = {"urnet": "urnet_emds5", "tvnet": "tvnet_tvmi3k"}
 SIZES = {"urnet": 256, "tvnet": 352}
@@ -29,6 +29,7 @@ def ours(name: str, samples: np.ndarray, task: str) -> Timed:
     from microseg_jax import config
     from microseg_jax.inference.saved_model import SavedModel
     from microseg_jax.inference.segmenter import Segmenter
+    from microseg_jax.inference.spec import ModelSpec
     from microseg_jax.models import variables
     from microseg_jax.training.devices import AXIS, Devices
     from microseg_jax.training.step import Experiment
@@ -41,7 +42,7 @@ def ours(name: str, samples: np.ndarray, task: str) -> Timed:
     experiment = Experiment.build(settings, devices)
     weights = variables.initialize(experiment.network, SIZES[name], 0)
     if task == "predict":
-        segmenter, images = Segmenter(SavedModel(settings, weights, {})), jax.device_put(samples[..., :3])
+        segmenter, images = Segmenter(SavedModel(ModelSpec(settings), weights)), jax.device_put(samples[..., :3])
         return lambda: segmenter.run_network(images), jax.block_until_ready, peak
 
     rows, step = len(samples), experiment.train_step(steps_per_epoch=19)
@@ -122,7 +123,7 @@ def device() -> dict[str, Any]:
     """The device, and its peak rate in the type that the networks compute in."""
     import jax
 
-    from microseg_jax import runtime
+    from microseg_jax.support import runtime
 
     side = 2048 if runtime.on_cpu() else 8192
     matrix = jax.random.normal(jax.random.key(0), (side, side), runtime.compute_dtype())

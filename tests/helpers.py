@@ -8,6 +8,7 @@ from PIL import Image
 
 from microseg_jax import config
 from microseg_jax.inference.saved_model import SavedModel
+from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.main import main
 
 TINY = {
@@ -23,6 +24,14 @@ def tiny(changes=None):
     return config.load(small, changes)
 
 
+def model_settings(**model):
+    return config.load({"model": model}).model
+
+
+def data_settings(path, **changes):
+    return config.load({"data": {"path": path, **changes}}).data
+
+
 class Darkness(nn.Module):
     """Marks pixels darker than about 115, seen through a blur of `reach` pixels."""
 
@@ -35,9 +44,10 @@ class Darkness(nn.Module):
         return {"logits": -gain * nn.avg_pool(grey, (self.reach,) * 2, padding="SAME", count_include_pad=False)}
 
 
-def darkness_model(changes=None, windows=None):
+def darkness_model(changes=None, intensity=None):
     settings = {"model": {"name": "helpers:Darkness", "encoder": ""}, "data": {"tiles": True, "image_size": 64}}
-    return SavedModel(config.load(settings, changes), {"params": {"gain": np.array(8, np.float32)}}, windows or {})
+    weights = {"params": {"gain": np.array(8, np.float32)}}
+    return SavedModel(ModelSpec(config.load(settings, changes), intensity or {}), weights)
 
 
 def ellipse(shape, centre, a, b, degrees=0):

@@ -8,7 +8,7 @@ import pytest
 STEPS = """
 import pathlib, resource, jax, jax.numpy as jnp
 import microseg_jax.training.run
-from microseg_jax import allocator
+from microseg_jax.support import allocator
 
 def faults():
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 def test_three_names_for_one_program_and_no_traceback(program, tmp_path):
     ended = subprocess.run([*program, "check", "--data=absent"], cwd=tmp_path, capture_output=True, text=True)
     assert (ended.returncode, ended.stderr.count("\n")) == (1, 1)
-    assert ended.stderr.startswith("Error: absent is not a folder")
+    assert ended.stderr.startswith(f"Error: {tmp_path / 'absent'} is not a folder")
 
 
 def test_help_imports_no_heavy_library():

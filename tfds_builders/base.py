@@ -2,9 +2,7 @@
 
 import collections
 import functools
-import math
 import os
-import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,15 +10,18 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from microseg_jax import console, files, threads
-from microseg_jax.data import listing, masks, tiff
-from microseg_jax.data.frames import objects_of
-from microseg_jax.data.images import read_planes
-from microseg_jax.data.survey import Example, Survey, raise_problems
-from microseg_jax.errors import UserError
+from microseg_jax.annotation import Annotation
+from microseg_jax.datasets import sizes
+from microseg_jax.datasets.frames import encode_annotation
+from microseg_jax.datasets.survey import Example, Survey, raise_problems
+from microseg_jax.formats import listing, masks, tiff
+from microseg_jax.formats.images import read_planes
+from microseg_jax.settings import Data
+from microseg_jax.support import console, files, threads
+from microseg_jax.support.errors import UserError
 
 Record = dict[str, Any]
-Labelled = tuple[Record, np.ndarray]  # A record's "name", "digest", "image" and "label", and its labels [H,W].
+Labelled = tuple[Record, Annotation]  # A record's "name", "mark", "image" and "label", and its objects.
 Job = Callable[[], Iterator[Labelled]]
 
 
@@ -31,14 +32,14 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
     code_path = Path(__file__)  # TFDS cannot work these two out in an editable install.
     pkg_dir_path = Path(__file__).parent
     CREDIT = ""
-    CLASSES: ClassVar[Sequence[str]] = ()
+    CATEGORIES: ClassVar[Sequence[str]] = ()
 
-    def __init__(self, settings: Mapping[str, Any], source: Path | None, data_dir: Path) -> None:
+    def __init__(self, settings: Data, source: Path | None, data_dir: Path) -> None:
         self.settings, self.source = settings, source
         super().__init__(data_dir=data_dir, file_format="array_record")
 
     @classmethod
-    def locate(cls, settings: Mapping[str, Any]) -> Path | None:
+    def locate(cls, settings: Data) -> Path | None:
         """The folder to read, if any."""
         return None
 
@@ -59,13 +60,13 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
     def _features(self) -> dict[str, Any]:
         return {
             "name": tfds.features.Text(),
-            "label": tfds.features.ClassLabel(names=self.CLASSES or ["organism"]),
+            "label": tfds.features.ClassLabel(names=self.CATEGORIES or ["organism"]),
             "image": tfds.features.Scalar(np.str_),
             "mask": tfds.features.Scalar(np.str_),
         }
 
-    def _encode_labels(self, labels: np.ndarray) -> Record:
-        return {"mask": tiff.encode(labels * np.uint8(255) if labels.dtype == bool else labels)}
+    def _encode_labels(self, annotation: Annotation) -> Record:
+        return {"mask": encode_annotation(annotation)}
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
@@ -73,7 +74,9 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
             description=self.__doc__,
             citation=self.CREDIT,
             features=tfds.features.FeaturesDict(self._features()),
-            metadata=tfds.core.MetadataDict(notes=[], windows={}, digests={}, objects=[]),
+            metadata=tfds.core.MetadataDict(
+                notes=[], intensity={}, marks={}, objects=[], class_names=[], separates_objects=False
+            ),
         )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
@@ -87,18 +90,20 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
             path = template.sharded_filepath(shard_index=0, num_shards=1)
             serialized = ((key, self.info.features.serialize_example(record)) for key, record in records)
             self._example_writer().write(path, serialized)
-            count = len(self.info.metadata["digests"][split])
+            count = len(self.info.metadata["marks"][split])
             written.append(tfds.core.SplitInfo(split, [count], path.stat().length, template))
         return written
 
     def _generate_examples(self, split: str, jobs: Sequence[Job]) -> Iterator[tuple[str, Record]]:
-        def run(job: Job) -> list[tuple[Record, list[float] | None]]:
-            return [({"label": 0} | record | self._encode_labels(labels), _size(labels)) for record, labels in job()]
+        def run(job: Job) -> list[tuple[Record, sizes.ObjectSizes | None]]:
+            return [
+                ({"label": 0} | record | self._encode_labels(truth), sizes.typical(truth)) for record, truth in job()
+            ]
 
-        digests = self.info.metadata["digests"].setdefault(split, {})
+        marks = self.info.metadata["marks"].setdefault(split, {})
         for results in console.progress(threads.ordered_map(run, jobs), f"Preparing {split}", total=len(jobs)):
             for record, size in results:
-                digests[record["name"]] = record.pop("digest")
+                marks[record["name"]] = record.pop("mark")
                 self.info.metadata["objects"] += [size] if size and split == "train" else []
                 yield record["name"], record
 
@@ -110,12 +115,12 @@ class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
     OTHER = "For a folder of other images, pass --config.data.name=image_folder."
 
     @classmethod
-    def locate(cls, settings: Mapping[str, Any]) -> Path:
-        if not settings["path"]:
-            raise UserError(f"The dataset '{settings['name']}' needs your copy of it. {cls.WHERE}")
-        if files.is_remote(settings["path"]) or not Path(settings["path"]).expanduser().is_dir():
-            raise UserError(f"{settings['path']} is not a folder on this machine. {cls.WHERE}")
-        return Path(settings["path"]).expanduser().resolve()
+    def locate(cls, settings: Data) -> Path:
+        if not settings.path:
+            raise UserError(f"The dataset '{settings.name}' needs your copy of it. {cls.WHERE}")
+        if files.is_remote(settings.path) or not Path(settings.path).expanduser().is_dir():
+            raise UserError(f"{settings.path} is not a folder on this machine. {cls.WHERE}")
+        return Path(settings.path).expanduser().resolve()
 
     def examine(self, root: Path) -> tuple[Survey, list[str]]:
         raise NotImplementedError
@@ -127,7 +132,11 @@ class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
         assert self.source
         found, splits = self.examine(self.source)
         raise_problems(found.problems)
-        self.info.metadata.update(notes=found.notes, windows=found.windows)
+        assert found.encoding
+        self.info.metadata.update(notes=found.notes, intensity=found.intensity)
+        self.info.metadata.update(
+            class_names=found.encoding.class_names, separates_objects=found.encoding.separates_objects
+        )
         planes = collections.defaultdict(list)
         for example, split in zip(found.examples, splits, strict=True):
             planes[split, example.pair].append(example)
@@ -139,15 +148,15 @@ class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
     def _read(self, examples: list[Example], found: Survey) -> Iterator[Labelled]:
         assert found.encoding
         pair = examples[0].pair
-        images = read_planes(pair.image, self.settings["channel"])
+        images = read_planes(pair.image, self.settings.channel)
         mask_planes = read_planes(pair.mask) if pair.mask else None
         for example in examples:
-            labels = np.zeros((example.height, example.width), bool)
+            labels = Annotation(np.zeros((example.height, example.width), np.int32))
             if mask_planes:
-                labels = found.encoding.labels(masks.values_of(next(mask_planes)), example.mask.soft)
+                labels = found.encoding.annotation(masks.values_of(next(mask_planes)), example.mask)
             image = tiff.encode(next(images).pixels) if example.position else pair.image.read_bytes()
             name = example.name.encode(errors="replace").decode()
-            yield {"name": name, "digest": example.digest, "image": image, "label": self.label(example)}, labels
+            yield {"name": name, "mark": example.digest, "image": image, "label": self.label(example)}, labels
 
 
 def content_digests(root: Path) -> list[tuple[str, str]]:
@@ -158,11 +167,3 @@ def content_digests(root: Path) -> list[tuple[str, str]]:
         return path.relative_to(root).as_posix(), files.file_digest(path) if os.access(path, os.R_OK) else ""
 
     return list(threads.ordered_map(digest, paths))
-
-
-def _size(labels: np.ndarray) -> list[float] | None:
-    """The diameter of a frame's median object, in pixels and as a share of the frame's side."""
-    if not labels.any():
-        return None
-    diameter = statistics.median(float(region.equivalent_diameter_area) for region in objects_of(labels))
-    return [diameter, diameter / math.sqrt(labels.size)]

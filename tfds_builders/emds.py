@@ -3,17 +3,18 @@
 import shutil
 import urllib.request
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from microseg_jax.tfds_builders.base import FolderBuilder
 
-from microseg_jax import console, files
-from microseg_jax.data import cache, listing, splits
-from microseg_jax.data.pairing import Pair, Pairing
-from microseg_jax.data.survey import Example, Survey, survey
-from microseg_jax.errors import UserError
+from microseg_jax.datasets import cache, splits
+from microseg_jax.datasets.pairing import Pair, Pairing
+from microseg_jax.datasets.survey import Example, Survey, survey
+from microseg_jax.formats import listing
+from microseg_jax.settings import Data
+from microseg_jax.support import console, files
+from microseg_jax.support.errors import UserError
 
 _EMDS5_URL = "https://github.com/NEUZihan/EMDS-5/archive/8ec506436acdcaa0297160f381c016c3b6494ec1.zip"
 # Class, then images that show one field of view. Each follows the first into its split, or it would leak.
@@ -47,7 +48,7 @@ class Emds6(FolderBuilder):
     PER_CLASS = 40
     CREDIT = "EMDS-6, by Zhao et al. (arXiv:2112.07111), Northeastern University; CC BY 4.0."
     WHERE = "Download it from https://doi.org/10.6084/m9.figshare.17125025.v1, unpack it, and pass --data=FOLDER."
-    CLASSES = (  # Spelt as the dataset spells them.
+    CATEGORIES = (  # Spelt as the dataset spells them.
         *("Actinophrys", "Arcella", "Aspidisca", "Codosiga", "Colpoda", "Epistylis", "Euglypha", "Paramecium"),
         *("Rotifera", "Vorticella", "Noctiluca", "Ceratium", "Stentor", "Siprostomum", "Keratella Quadrala"),
         *("Euglena", "Gymnodinium", "Gonyaulax", "Phacus", "Stylongchia", "Synchaeta"),
@@ -59,7 +60,7 @@ class Emds6(FolderBuilder):
 
     def examine(self, root: Path) -> tuple[Survey, list[str]]:
         paths = {path.name: path for path in listing.list_folder(root).images}
-        assigned = split_names(self.settings["split_seed"], self.PER_CLASS)
+        assigned = split_names(self.settings.split_seed, self.PER_CLASS)
         wanted = {name: name.replace(".png", "-GTM.png") for name in sorted(assigned)}
         if missing := [name for pair in wanted.items() for name in pair if name not in paths]:
             raise UserError(
@@ -67,7 +68,7 @@ class Emds6(FolderBuilder):
                 f"({console.some(missing, 3)}). {self.WHERE} {self.OTHER}"
             )
         pairs = [Pair(paths[image], paths[mask]) for image, mask in wanted.items()]
-        found = survey(root, Pairing(pairs, [], [], []), self.settings["foreground"], self.settings["channel"])
+        found = survey(root, Pairing(pairs, [], [], []), self.settings)
         for example in found.examples:
             example.name = example.pair.image.name
         return found, [assigned[example.name] for example in found.examples]
@@ -91,10 +92,10 @@ class Emds5(Emds6):
         return {"url": url}
 
     @classmethod
-    def locate(cls, settings: Mapping[str, Any]) -> Path:
-        if settings["path"]:
+    def locate(cls, settings: Data) -> Path:
+        if settings.path:
             return super().locate(settings)
-        url = cls.options(**settings["options"])["url"]
+        url = cls.options(**settings.options)["url"]
 
         def download(folder: Path) -> None:
             console.say(f"Downloading EMDS-5 from {url}")
@@ -110,4 +111,4 @@ class Emds5(Emds6):
             if not cls.recognises(folder):
                 raise UserError(f"{url} does not hold EMDS-5. {cls.WHERE}")
 
-        return cache.cached(f"emds5-download-{files.digest(url)}", download, settings["cache"])
+        return cache.cached(f"emds5-download-{files.digest(url)}", download, settings.cache)

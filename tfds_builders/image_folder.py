@@ -4,8 +4,8 @@ from pathlib import Path
 
 from microseg_jax.tfds_builders.base import FolderBuilder
 
-from microseg_jax.data.check import check_folder
-from microseg_jax.data.survey import Survey
+from microseg_jax.datasets.check import check_folder
+from microseg_jax.datasets.survey import Survey
 
 
 # Unregistered, because TFDS has a class of this name.
@@ -13,4 +13,4 @@ class ImageFolder(FolderBuilder, skip_registration=True):  # type: ignore[call-a
     """A folder of microscope images and their masks, read as `microseg check` reports."""
 
     def examine(self, root: Path) -> tuple[Survey, list[str]]:
-        return check_folder(root, *(self.settings[key] for key in ("foreground", "channel", "split_seed", "group")))
+        return check_folder(self.settings)

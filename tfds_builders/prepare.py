@@ -2,9 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -14,10 +12,12 @@ from microseg_jax.tfds_builders.image_folder import ImageFolder
 from microseg_jax.tfds_builders.synthetic import Synthetic
 from microseg_jax.tfds_builders.tvmi3k import Tvmi3k
 
-from microseg_jax import files, plugins
-from microseg_jax.data import cache
-from microseg_jax.data.frames import Dataset
-from microseg_jax.errors import unknown
+from microseg_jax.datasets import cache
+from microseg_jax.datasets.frames import Dataset
+from microseg_jax.datasets.sizes import ObjectSizes
+from microseg_jax.settings import Data
+from microseg_jax.support import files, plugins
+from microseg_jax.support.errors import unknown
 
 BUILDERS: dict[str, type[Builder]] = {
     "emds5": Emds5,
@@ -26,44 +26,45 @@ BUILDERS: dict[str, type[Builder]] = {
     "synthetic": Synthetic,
     "tvmi3k": Tvmi3k,
 }
+_RECORDS_VERSION = 2  # Part of the cache key, and not of the fingerprint that workdirs store.
 _DEFINING = ("name", "foreground", "channel", "group", "split_seed")
 
 tfds.disable_progress_bar()
 
 
-def fingerprint(settings: Mapping[str, Any]) -> str:
+def fingerprint(settings: Data) -> str:
     """Changes with any source file, and with any setting that shapes the records."""
-    if settings["name"] not in BUILDERS:
-        raise unknown("data.name", settings["name"], BUILDERS)
-    builder = BUILDERS[settings["name"]]
-    plugins.check_options("data.options", settings["options"], builder.options)
+    if settings.name not in BUILDERS:
+        raise unknown("data.name", settings.name, BUILDERS)
+    builder = BUILDERS[settings.name]
+    plugins.check_options("data.options", settings.options, builder.options)
     source = builder.locate(settings)
-    defining = [settings[key] for key in _DEFINING], builder.options(**settings["options"])
+    defining = [getattr(settings, key) for key in _DEFINING], builder.options(**settings.options)
     return files.digest([str(builder.VERSION), defining, source and content_digests(source)])
 
 
-def prepare(settings: Mapping[str, Any], known_fingerprint: str = "") -> Dataset:
+def prepare(settings: Data, known_fingerprint: str = "") -> Dataset:
     """Prepares the records unless they are cached. With a known fingerprint, cached data needs no source."""
-    key, builder_class = known_fingerprint or fingerprint(settings), BUILDERS[settings["name"]]
+    key, builder_class = known_fingerprint or fingerprint(settings), BUILDERS[settings.name]
 
     def make(folder: Path) -> None:
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints its own progress.
             builder = builder_class(settings, builder_class.locate(settings), folder)
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
 
-    folder = cache.cached(f"{settings['name']}-{key}", make, settings["cache"])
+    folder = cache.cached(f"{settings.name}-{key}-{_RECORDS_VERSION}", make, settings.cache)
     builder = builder_class(settings, None, folder)
     metadata = builder.info.metadata
-    object_pixels, object_share = np.median(metadata["objects"] or [[0, 0]], axis=0).tolist()
     return Dataset(
-        fingerprint=key,
+        key=f"{key}-{_RECORDS_VERSION}",
         records={split: builder.as_data_source(split) for split in builder.info.splits},
-        class_names=builder.CLASSES,
-        channel=settings["channel"],
-        windows=metadata["windows"],
-        digests=metadata["digests"],
-        object_pixels=object_pixels,
-        object_share=object_share,
+        categories=builder.CATEGORIES,
+        class_names=metadata["class_names"],
+        separates_objects=metadata["separates_objects"],
+        channel=settings.channel,
+        intensity=metadata["intensity"],
+        marks=metadata["marks"],
+        objects=ObjectSizes(*np.median(metadata["objects"] or [ObjectSizes()], axis=0).tolist()),
         notes=metadata["notes"],
         credit=builder.CREDIT,
     )

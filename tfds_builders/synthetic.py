@@ -9,8 +9,9 @@ import numpy as np
 from microseg_jax.tfds_builders import drawing
 from microseg_jax.tfds_builders.base import Builder, Job, Labelled
 
-from microseg_jax.data.survey import pixel_digest
-from microseg_jax.errors import unknown
+from microseg_jax.annotation import Annotation
+from microseg_jax.datasets import likeness
+from microseg_jax.support.errors import unknown
 
 _FORMS = {"pond": (drawing.pond, 96, 128), "frames": (drawing.smear, 516, 772)}
 
@@ -27,13 +28,13 @@ class Synthetic(Builder):
         return {"form": form, "count": count, "height": height or _FORMS[form][1], "width": width or _FORMS[form][2]}
 
     def jobs(self) -> Mapping[str, Sequence[Job]]:
-        options = self.options(**self.settings["options"])
+        options = self.options(**self.settings.options)
         jobs = [functools.partial(self._draw, number, options) for number in range(options["count"])]
         held_out = max(round(0.15 * len(jobs)), 1)
         return {"test": jobs[:held_out], "validation": jobs[held_out : 2 * held_out], "train": jobs[2 * held_out :]}
 
     def _draw(self, number: int, options: Mapping[str, Any]) -> Iterator[Labelled]:
-        random = np.random.default_rng([self.settings["split_seed"], number])
+        random = np.random.default_rng([self.settings.split_seed, number])
         image, mask = _FORMS[options["form"]][0](random, options["height"], options["width"])
-        record = {"name": f"synthetic-{number:04}.jpg", "digest": pixel_digest(image)}
-        yield record | {"image": imagecodecs.jpeg8_encode(image, level=95)}, mask
+        record = {"name": f"synthetic-{number:04}.jpg", "mark": likeness.mark(image)}
+        yield record | {"image": imagecodecs.jpeg8_encode(image, level=95)}, Annotation.of_mask(mask)

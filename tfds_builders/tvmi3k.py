@@ -10,11 +10,13 @@ import tensorflow_datasets as tfds
 from microseg_jax.tfds_builders.base import FolderBuilder, Record
 from scipy import ndimage
 
-from microseg_jax.console import some
-from microseg_jax.data import listing, pairing, splits, tiff
-from microseg_jax.data.pairing import Pair
-from microseg_jax.data.survey import Example, Survey, raise_problems, survey
-from microseg_jax.errors import UserError
+from microseg_jax.annotation import Annotation
+from microseg_jax.datasets import pairing, splits
+from microseg_jax.datasets.pairing import Pair
+from microseg_jax.datasets.survey import Example, Survey, raise_problems, survey
+from microseg_jax.formats import listing, tiff
+from microseg_jax.support.console import some
+from microseg_jax.support.errors import UserError
 
 PUBLISHED = {"Train frames": 2305, "Train background frames": 344, "Test frames": 853, "Test background frames": 290}
 _EXPECTED = (
@@ -50,18 +52,18 @@ class Tvmi3k(FolderBuilder):
         if {pair.split for pair in paired.pairs if pair.mask} != {"train", "test"}:
             raise UserError(f"{layout} {_EXPECTED} {self.WHERE} {self.OTHER}")
 
-        found = survey(root, paired, self.settings["foreground"], self.settings["channel"])
+        found = survey(root, paired, self.settings)
         raise_problems(found.problems and [*found.problems, f"{layout} {_EXPECTED}"])
         counts = dict.fromkeys(PUBLISHED, 0)
         for example in found.examples:
             counts[f"{str(example.pair.split).title()} frames"] += 1
             counts[f"{str(example.pair.split).title()} background frames"] += not example.foreground_pixels
         tally = f"{layout} That gives " + ", ".join(f"{count} {what}" for what, count in counts.items()) + "."
-        if counts != PUBLISHED and self.options(**self.settings["options"])["check_counts"]:
+        if counts != PUBLISHED and self.options(**self.settings.options)["check_counts"]:
             raise UserError(f"{tally} {_EXPECTED} To use it as it is, pass --config.data.options.check_counts=False.")
 
         train = [example for example in found.examples if example.pair.split == "train"]
-        carved = carve_validation(train, self.settings["split_seed"])
+        carved = carve_validation(train, self.settings.split_seed)
         found.examples = [example for example in found.examples if carved.get(example.name, "test")]
         assigned = [carved.get(example.name, "test") for example in found.examples]
         found.notes += [
@@ -74,9 +76,9 @@ class Tvmi3k(FolderBuilder):
     def _features(self) -> dict[str, Any]:
         return super()._features() | {"edge": tfds.features.Scalar(np.str_)}
 
-    def _encode_labels(self, labels: np.ndarray) -> Record:
-        edge = ndimage.morphological_gradient((labels > 0) * np.uint8(255), size=3)
-        return super()._encode_labels(labels) | {"edge": tiff.encode(edge)}
+    def _encode_labels(self, annotation: Annotation) -> Record:
+        edge = ndimage.morphological_gradient(annotation.mask * np.uint8(255), size=3)
+        return super()._encode_labels(annotation) | {"edge": tiff.encode(edge)}
 
 
 def carve_validation(train: list[Example], seed: int) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""From a saved model and an image to a mask, measurements and scores."""
+"""From an image to its objects, with a saved model."""

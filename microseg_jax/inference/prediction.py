@@ -11,17 +11,17 @@ import filelock
 import numpy as np
 import skimage
 
-from microseg_jax import console, files, threads
-from microseg_jax.data import listing
-from microseg_jax.data.images import read_planes
-from microseg_jax.data.plane import Plane
-from microseg_jax.errors import UserError
-from microseg_jax.inference import output_folder
-from microseg_jax.inference.exports import EXPORTS
-from microseg_jax.inference.objects import Measurement
-from microseg_jax.inference.output_folder import RECORDS, Input, OutputFolder, Record
+from microseg_jax.analysis import output_folder
+from microseg_jax.analysis.exports import EXPORTS
+from microseg_jax.analysis.measurements import Measurement
+from microseg_jax.analysis.output_folder import RECORDS, Input, OutputFolder, Record
+from microseg_jax.formats import listing
+from microseg_jax.formats.images import read_planes
+from microseg_jax.formats.plane import Plane
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.reporting import pictures, prediction_report
+from microseg_jax.support import console, files, threads
+from microseg_jax.support.errors import UserError
 
 SAMPLE = Path(skimage.__file__).parent / "data" / "cell.png"  # A cell in saline (Müller et al., 2018); CC0.
 _OBJECT_COLUMNS = ("image", "plane", *(field.name for field in dataclasses.fields(Measurement)))
@@ -82,7 +82,7 @@ def _find_inputs(paths: Sequence[Path]) -> tuple[list[Input], list[Path]]:
 class _Job:
     def __init__(self, segmenter: Segmenter, request: Request, folder: OutputFolder, names: dict[Input, str]) -> None:
         self.segmenter, self.request, self.folder, self.names = segmenter, request, folder, names
-        self.channel = segmenter.saved.config["data"]["channel"] if request.channel is None else request.channel
+        self.channel = segmenter.channel if request.channel is None else request.channel
         self.settings = files.digest(
             [segmenter.saved.digest(), vars(segmenter.options), self.channel, request.pixel_size]
         )

@@ -2,20 +2,19 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from microseg_jax import files
-from microseg_jax.config import Config
-from microseg_jax.data.intensity import Windows
-from microseg_jax.errors import UserError
-from microseg_jax.models.variables import Variables
+from microseg_jax.inference.spec import ModelSpec
+from microseg_jax.support import files
+from microseg_jax.support.errors import UserError
+from microseg_jax.support.nested import flatten
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BUNDLED, BUNDLED_ENCODER = "bundled", "convnext_tiny"
 BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
 _WEIGHTS = "weights.safetensors"
@@ -24,25 +23,24 @@ _STEP = ":step"  # Ends the name of the array that an 8-bit array's levels are m
 
 @dataclasses.dataclass(frozen=True)
 class SavedModel:
-    config: Config
-    variables: Variables
-    windows: Windows
-    trained_on: Sequence[str] = ()  # Digests of the training images, which `evaluate` keeps out of a test.
+    spec: ModelSpec
+    variables: dict[str, Any]
 
     def digest(self) -> str:
         """Equal for models that predict alike."""
         weights = hashlib.sha256()
-        for _, array in sorted(flatten_dict(self.variables).items()):
+        for _, array in sorted(flatten(self.variables)):
             weights.update(np.ascontiguousarray(array).data)
-        return files.digest([weights.hexdigest(), self.config["model"], self.config["data"], self.windows])
+        spec = self.spec
+        network = spec.settings.model.model_dump(exclude={"pretrained"})
+        return files.digest([weights.hexdigest(), network, vars(spec.view), spec.intensity, spec.class_names])
 
     def save(self, folder: files.PathLike, compact: bool = False) -> None:
         """`compact` rounds each kernel to 8 bits, for a quarter of the size."""
         place = files.absolute(folder)
         arrays = {name: np.asarray(array, order="C") for name, array in flatten_dict(self.variables, sep="/").items()}
         files.write(place / _WEIGHTS, safetensors.numpy.save(_rounded(arrays) if compact else arrays))
-        description = {"config": self.config, "intensity": self.windows, "trained_on": self.trained_on}
-        files.write_json(place / "config.json", {"format_version": FORMAT_VERSION, **description})
+        files.write_json(place / "config.json", {"format_version": FORMAT_VERSION, **self.spec.as_json()})
 
     @classmethod
     def load(cls, path: files.PathLike) -> "SavedModel":
@@ -55,8 +53,8 @@ class SavedModel:
             description = files.read_json(place / "config.json")
             check_format(place, description["format_version"], FORMAT_VERSION)
             variables = unflatten_dict(_restored(safetensors.numpy.load((place / _WEIGHTS).read_bytes())), sep="/")
-            return cls(description["config"], variables, description["intensity"], description["trained_on"])
-        except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
+            return cls(ModelSpec.from_json(description), variables)
+        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise UserError(f"The model in {place} is damaged ({error}). Copy it again.") from error
 
 

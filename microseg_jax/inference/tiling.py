@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from microseg_jax.data.preprocess import tile_starts
+from microseg_jax.formats.view import tile_starts
 
 
 def blend(predict: Callable[[np.ndarray], np.ndarray], frame: np.ndarray, size: int, batch_size: int) -> np.ndarray:

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from microseg_jax import plugins
-from microseg_jax.errors import UserError, unknown
 from microseg_jax.losses import named
 from microseg_jax.losses.morphology import boundary
 from microseg_jax.losses.terms import TERMS
-from microseg_jax.pooling import pool_like
+from microseg_jax.support import plugins
+from microseg_jax.support.errors import UserError, unknown
+from microseg_jax.support.pooling import pool_like
 
 
 def _first_pass_error(mask: Array, outputs: Mapping[str, Any]) -> Array:

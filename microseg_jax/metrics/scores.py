@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from microseg_jax.labels import instances
+from microseg_jax.annotation import Annotation
 from microseg_jax.metrics import objects, structure
 from microseg_jax.metrics.overlap import Confusion, precision_recall_f1
 from microseg_jax.metrics.surface import surface_distances
@@ -40,22 +40,25 @@ _ONLY_FOR_SETS = ("images", "_per_image")
 
 
 def score_image(
-    name: str, prediction: np.ndarray, truth: np.ndarray, class_name: str = "", keep_masks: bool = False
+    name: str,
+    predicted: Annotation,
+    truth: Annotation,
+    probability: np.ndarray | None = None,
+    category: str = "",
+    keep_masks: bool = False,
 ) -> ImageScore:
-    """`prediction` is a probability map (float), or like `truth` a boolean mask or instance labels (integer)."""
-    is_map = prediction.dtype.kind == "f"
-    predicted, true = prediction > (0.5 if is_map else 0), truth > 0
-    levels = (prediction * 255).round().astype(np.uint8) if is_map else predicted * np.uint8(255)
-    true_objects = instances(truth)
+    """The structure measures read `probability` [H,W] where there is one, and else the predicted mask."""
+    found, true = predicted.mask, truth.mask
+    levels = found * np.uint8(255) if probability is None else (probability * 255).round().astype(np.uint8)
     return ImageScore(
         name,
-        class_name,
-        objects.attributes(true_objects),
-        Confusion.of(predicted, true),
-        objects.match(instances(predicted if is_map else prediction), true_objects),
-        *surface_distances(predicted, true),
+        category,
+        objects.attributes(truth.instances),
+        Confusion.of(found, true),
+        objects.match(predicted.instances, truth.instances),
+        *surface_distances(found, true),
         structure.measure(levels, true),
-        (predicted, true) if keep_masks else None,
+        (found, true) if keep_masks else None,
     )
 
 

@@ -1,6 +1,6 @@
 """The networks, in Flax Linen. Each maps images [B,H,W,3] to "logits" [B,H,W,1] and named auxiliary maps."""
 
-from microseg_jax.models.encoder import Encoder
+from microseg_jax.models.encoders.base import Encoder
 from microseg_jax.models.pyramid import Pyramid
 from microseg_jax.models.registry import build
 from microseg_jax.models.tvnet import TVNet

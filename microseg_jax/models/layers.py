@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from microseg_jax.models.convolution import convolve, convolve_doubled, convolve_joined
+from microseg_jax.models.kernels.convolution import convolve, convolve_doubled, convolve_joined
 
 # "logits" is the answer; the other entries are auxiliary maps that a loss term may read.
 Outputs = dict[str, Array | list[Array]]

@@ -3,9 +3,9 @@
 import flax.linen as nn
 from jax import Array
 
-from microseg_jax.models.encoder import Encoder
+from microseg_jax.models.encoders.base import Encoder
+from microseg_jax.models.kernels.resampling import double
 from microseg_jax.models.layers import Conv, ConvNorm, Outputs, join
-from microseg_jax.models.resampling import double
 
 
 class Pyramid(nn.Module):

@@ -1,21 +1,20 @@
 """Builds the network that a config's `model` section describes."""
 
 import inspect
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import flax.linen as nn
 
-from microseg_jax import plugins
-from microseg_jax.errors import UserError
-from microseg_jax.models.convnext import ConvNeXt
+from microseg_jax.models.encoders.convnext import ConvNeXt
+from microseg_jax.models.encoders.res2net import Res2Net
+from microseg_jax.models.encoders.resnet import ResNet
 from microseg_jax.models.pyramid import Pyramid
-from microseg_jax.models.res2net import Res2Net
-from microseg_jax.models.resnet import ResNet
 from microseg_jax.models.tvnet import TVNet
 from microseg_jax.models.unet import UNet
 from microseg_jax.models.urnet import URNet
+from microseg_jax.settings import Model
+from microseg_jax.support import plugins
+from microseg_jax.support.errors import UserError
 
 NETWORKS = {"urnet": URNet, "tvnet": TVNet, "unet": UNet, "pyramid": Pyramid}
 ENCODERS = {
@@ -29,10 +28,10 @@ ENCODERS = {
 }
 
 
-def build(settings: Mapping[str, Any]) -> nn.Module:
+def build(settings: Model) -> nn.Module:
     """Every key but `name`, `encoder` and `pretrained` is a field of the network's class."""
-    network = plugins.resolve("model", settings["name"], NETWORKS)
-    options = {key: value for key, value in settings.items() if key not in ("name", "encoder", "pretrained")}
+    network = plugins.resolve("model", settings.name, NETWORKS)
+    options = settings.options
     plugins.check_options("model", options, network)
     fields = inspect.signature(network).parameters
     for key, value in options.items():
@@ -42,7 +41,7 @@ def build(settings: Mapping[str, Any]) -> nn.Module:
         elif isinstance(default, int) and not (isinstance(value, int) and value >= 0):
             raise UserError(f"model.{key} is {value!r}, but must be a value such as {default!r}.")
     if "encoder" in fields:
-        options["encoder"] = plugins.resolve("model.encoder", settings["encoder"], ENCODERS)()
-    elif settings.get("encoder"):
-        raise UserError(f"The model '{settings['name']}' has no separate encoder. Set model.encoder to ''.")
+        options["encoder"] = plugins.resolve("model.encoder", settings.encoder, ENCODERS)()
+    elif settings.encoder:
+        raise UserError(f"The model '{settings.name}' has no separate encoder. Set model.encoder to ''.")
     return network(**options)

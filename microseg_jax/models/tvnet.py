@@ -6,10 +6,10 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from microseg_jax.models.encoder import Encoder
+from microseg_jax.models.encoders.base import Encoder
+from microseg_jax.models.kernels.resampling import double, resize_like
 from microseg_jax.models.layers import Conv, ConvNorm, Outputs, join
-from microseg_jax.models.resampling import double, resize_like
-from microseg_jax.pooling import pool_like
+from microseg_jax.support.pooling import pool_like
 
 
 def three_regions(probability: Array) -> Sequence[Array]:

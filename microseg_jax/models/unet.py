@@ -3,8 +3,8 @@
 import flax.linen as nn
 from jax import Array
 
+from microseg_jax.models.kernels.resampling import double
 from microseg_jax.models.layers import Conv, ConvNorm, Outputs, join
-from microseg_jax.models.resampling import double
 
 
 class UNet(nn.Module):

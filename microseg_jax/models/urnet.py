@@ -7,10 +7,10 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from microseg_jax.models.encoder import Encoder
+from microseg_jax.models.encoders.base import Encoder
+from microseg_jax.models.kernels.resampling import double
 from microseg_jax.models.layers import Conv, ConvNorm, Outputs, separate_statistics
-from microseg_jax.models.resampling import double
-from microseg_jax.pooling import pool_like
+from microseg_jax.support.pooling import pool_like
 
 
 class Attention(nn.Module):

@@ -8,8 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from microseg_jax import runtime
 from microseg_jax.models.layers import Conv
+from microseg_jax.support import runtime
 
 Variables = dict[str, Any]  # {"params": ..., "batch_stats": ...}
 

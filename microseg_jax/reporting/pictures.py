@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from microseg_jax.data.preprocess import resize
+from microseg_jax.formats.view import resize
 
 _THUMBNAIL = 384
 _OUTLINE = (255, 214, 0)

@@ -1,17 +1,17 @@
 """report.html of `train` and `evaluate`."""
 
 import dataclasses
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from microseg_jax.data.preprocess import resize
+from microseg_jax.formats.view import resize
 from microseg_jax.metrics import scores
 from microseg_jax.metrics.overlap import Confusion
 from microseg_jax.reporting import pages, pictures, plots, published
+from microseg_jax.settings import Settings
 
 _GROUPS = {
     "Pixels": ("dice", "jaccard", "precision", "recall", "accuracy", "dice_per_image", "jaccard_per_image"),
@@ -49,7 +49,7 @@ class Results:
     worst: Sequence[Example]
 
 
-def render(config: Mapping[str, Any], credit: str, results: Results, **training: Any) -> str:
+def render(config: Settings, credit: str, results: Results, **training: Any) -> str:
     """`training` holds "history", "best_epoch" and "seconds" if the page is about a run."""
     history = training.get("history", [])
     charts = []
@@ -63,7 +63,7 @@ def render(config: Mapping[str, Any], credit: str, results: Results, **training:
     return pages.render(
         "run.html",
         config=config,
-        config_text=json.dumps(config, indent=2),
+        config_text=config.model_dump_json(indent=2),
         credit=credit,
         results=results,
         training=training,
@@ -71,7 +71,7 @@ def render(config: Mapping[str, Any], credit: str, results: Results, **training:
         groups={
             title: {k: results.metrics[k] for k in keys if k in results.metrics} for title, keys in _GROUPS.items()
         },
-        paper=published.beside(config["score"]["paper"], {"This model": results.metrics}),
+        paper=published.beside(config.score.paper, {"This model": results.metrics}),
         breakdowns={
             title: [{k: row[k] for k in _BREAKDOWN if k in row} for row in rows] for title, rows in breakdowns.items()
         },

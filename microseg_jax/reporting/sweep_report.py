@@ -6,6 +6,7 @@ from typing import Any
 
 from microseg_jax.reporting import pages, plots, published
 from microseg_jax.reporting.run_report import Example
+from microseg_jax.settings import Settings
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -53,7 +54,7 @@ def latex(cells: Rows) -> str:
 
 
 def render(
-    config: Mapping[str, Any],
+    config: Settings,
     credit: str,
     rows: Rows,
     split: str,
@@ -74,7 +75,7 @@ def render(
         cells=cells,
         baseline=baseline,
         charts=charts,
-        paper=published.beside(config["score"]["paper"], {row["variant"]: dict(row) for row in rows}),
+        paper=published.beside(config.score.paper, {row["variant"]: dict(row) for row in rows}),
         examples=examples,
         failures=failures,
         texts={"Markdown": markdown(cells), "LaTeX": latex(cells)},

@@ -11,9 +11,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
-from microseg_jax import console, files
-from microseg_jax.errors import UserError
 from microseg_jax.inference.saved_model import check_format
+from microseg_jax.support import console, files
+from microseg_jax.support.errors import UserError
 
 FORMAT_VERSION = 1
 

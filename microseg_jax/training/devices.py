@@ -8,8 +8,8 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
-from microseg_jax import runtime
-from microseg_jax.errors import UserError
+from microseg_jax.support import runtime
+from microseg_jax.support.errors import UserError
 
 AXIS = "batch"
 

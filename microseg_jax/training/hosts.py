@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from microseg_jax.errors import UserError
+from microseg_jax.support.errors import UserError
 
 Value = TypeVar("Value")
 

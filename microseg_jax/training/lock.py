@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import filelock
 from etils import epath
 
-from microseg_jax import console, files
-from microseg_jax.errors import UserError
+from microseg_jax.support import console, files
+from microseg_jax.support.errors import UserError
 
 HEARTBEAT_SECONDS = 10.0
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from etils import epath
 from tensorboardX import SummaryWriter
 
-from microseg_jax import files
+from microseg_jax.support import files
 
 
 class Logs:

@@ -15,11 +15,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from microseg_jax import console, runtime
-from microseg_jax.data import pipeline
-from microseg_jax.data.store import Store
-from microseg_jax.errors import UserError
+from microseg_jax.datasets import pipeline
+from microseg_jax.datasets.store import Store
 from microseg_jax.metrics.overlap import precision_recall_f1
+from microseg_jax.settings import Train
+from microseg_jax.support import console, runtime
+from microseg_jax.support.errors import UserError
 from microseg_jax.training import hosts, optimizer
 from microseg_jax.training.checkpoints import Checkpoint
 from microseg_jax.training.step import Experiment
@@ -38,9 +39,9 @@ class Loop:
     ) -> None:
         """`save` is called on the primary host alone."""
         self._experiment, self._stores, self._stop, self._save, self._log = experiment, stores, stop, save, log
-        self._settings, self._devices = experiment.config["train"], experiment.devices
+        self._settings, self._devices = experiment.config.train, experiment.devices
         self._lag = 0 if runtime.on_cpu() else 2  # On a CPU, each queued step would hold a workspace of its own.
-        self._share = self._devices.share(self._settings["batch_size"])
+        self._share = self._devices.share(self._settings.batch_size)
         self._steps_per_epoch = steps_per_epoch(self._settings, len(stores["train"]))
         self._train_step = experiment.train_step(self._steps_per_epoch)
         self._validation_step = experiment.validation_step()
@@ -56,14 +57,14 @@ class Loop:
     def run(self) -> Checkpoint:
         """Trains to the last epoch, and returns the checkpoint that it saved there."""
         config, progress = self._experiment.config, self._progress
-        store, total = self._stores["train"], self._settings["epochs"] * self._steps_per_epoch
-        place = pipeline.training_places(store, config["seed"], config["data"]["object_share"])
+        store, total = self._stores["train"], self._settings.epochs * self._steps_per_epoch
+        place = pipeline.training_places(store, config.seed, config.data.object_share)
         steps = range(progress.step, total)
-        batches = pipeline.training_batches(store, place, steps, self._settings["batch_size"], self._share)
+        batches = pipeline.training_batches(store, place, steps, self._settings.batch_size, self._share)
         with console.progress(
             None, "Training", total=total, initial=progress.step, disable=not hosts.is_primary()
         ) as bar:
-            for epoch in range(len(progress.history) + 1, self._settings["epochs"] + 1):
+            for epoch in range(len(progress.history) + 1, self._settings.epochs + 1):
                 while progress.step < epoch * self._steps_per_epoch:
                     self._state, report = self._train_step(self._state, self._put(next(batches)))
                     progress.step += 1
@@ -79,7 +80,7 @@ class Loop:
         return self._checkpoint()
 
     def _put(self, batch: pipeline.Batch) -> dict[str, jax.Array]:
-        due = time.monotonic() - self._saved_at >= self._settings["checkpoint_seconds"]
+        due = time.monotonic() - self._saved_at >= self._settings.checkpoint_seconds
         signals = np.array([due, self._stop.received is not None], np.float32)
         return self._devices.put_batch(batch | {"signals": np.tile(signals, (len(batch["sample"]), 1))})
 
@@ -126,7 +127,7 @@ class Loop:
 
     def _validate(self) -> list[int]:
         reports = []
-        for batch in pipeline.validation_batches(self._stores["validation"], self._settings["batch_size"], self._share):
+        for batch in pipeline.validation_batches(self._stores["validation"], self._settings.batch_size, self._share):
             reports.append(self._validation_step(self._state["variables"], self._put(batch)))
             if len(reports) > self._lag and np.asarray(reports[-1 - self._lag]["signals"])[1]:
                 self._stop_agreed = True
@@ -144,5 +145,5 @@ class Loop:
         return checkpoint
 
 
-def steps_per_epoch(settings: Mapping[str, Any], frames: int) -> int:
-    return settings["steps_per_epoch"] or math.ceil(frames / settings["batch_size"])
+def steps_per_epoch(settings: Train, frames: int) -> int:
+    return settings.steps_per_epoch or math.ceil(frames / settings.batch_size)

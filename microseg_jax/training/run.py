@@ -3,22 +3,22 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 
-from microseg_jax import allocator, console, files
 from microseg_jax import config as configuration
-from microseg_jax.config import Config
-from microseg_jax.data.frames import Dataset
-from microseg_jax.errors import UserError
-from microseg_jax.inference import evaluation, score_files
+from microseg_jax.datasets.frames import Dataset
+from microseg_jax.evaluation import evaluate as evaluation
+from microseg_jax.evaluation import score_files
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.segmenter import Segmenter
+from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.reporting import run_report
+from microseg_jax.settings import Settings
+from microseg_jax.support import allocator, console, files
+from microseg_jax.support.errors import UserError
 from microseg_jax.tfds_builders import prepare
 from microseg_jax.training import choices, first_weights, hosts, inputs, lock
 from microseg_jax.training.checkpoints import Checkpoint, Checkpoints, Progress
@@ -30,12 +30,12 @@ from microseg_jax.training.stopping import Stop
 from microseg_jax.training.workdir import Workdir
 
 
-def train(config: str | ConfigDict | Mapping[str, Any], workdir: files.PathLike) -> dict[str, float]:
+def train(config: configuration.Source, workdir: files.PathLike, trust_code: bool = False) -> dict[str, float]:
     """Trains, or resumes what `workdir` holds. Returns the test scores or, with `score.test` off, validation's.
 
     Only the primary host touches the workdir.
     """
-    requested = configuration.load(config)
+    requested = configuration.load(config, trust_code=trust_code)
     with allocator.keeping_freed_memory(), contextlib.ExitStack() as held:
         return _Run(Workdir(workdir), held).execute(requested)
 
@@ -47,12 +47,12 @@ class _Run:
         self.inherited: Sequence[str] = ()
         self._built: dict[int, Experiment] = {}
 
-    def execute(self, requested: Config) -> dict[str, float]:
+    def execute(self, requested: Settings) -> dict[str, float]:
         self._experiment(choices.for_machine(requested))  # A mistake in the config shows before any data is read.
         config, start, self.inherited = hosts.from_primary(lambda: self._open(requested))
-        split = "test" if config["score"]["test"] else "validation"
+        split = "test" if config.score.test else "validation"
         if start:
-            dataset = prepare.prepare(config["data"], config["data"]["fingerprint"]).without_held_out(self.inherited)
+            dataset = prepare.prepare(config.data, config.data.fingerprint).without_held_out(self.inherited)
             self.held.enter_context(self.stop.listening())
             end = self._train(config, dataset, start)
             self._score(config, dataset, end, split)
@@ -61,29 +61,29 @@ class _Run:
             console.say(f"{split.title()}: {score_files.headline(metrics)}. Open {self.workdir.report}")
         return metrics
 
-    def _experiment(self, config: Config) -> Experiment:
+    def _experiment(self, config: Settings) -> Experiment:
         """Traces the network again only if the input's size has changed."""
-        size = config["data"]["image_size"]
+        size = config.data.image_size
         if size not in self._built:
-            self._built[size] = Experiment.build(config, Devices(config["parallel"]))
+            self._built[size] = Experiment.build(config, Devices(config.parallel))
         return dataclasses.replace(self._built[size], config=config)
 
-    def _open(self, requested: Config) -> tuple[Config, Checkpoint | None, Sequence[str]]:
+    def _open(self, requested: Settings) -> tuple[Settings, Checkpoint | None, Sequence[str]]:
         """The settled config, what to start from unless all is done, and the images that the first weights had seen.
 
         Changes nothing until all checks pass.
         """
-        fingerprint = prepare.fingerprint(self.workdir.resume(requested)["data"])
+        fingerprint = prepare.fingerprint(self.workdir.resume(requested).data)
         self.held.enter_context(lock.exclusive(self.workdir.path))
         config = self.workdir.resume(requested)  # Again, now that no other run can change it.
         inputs.check_fingerprint(config, fingerprint)
         if self.workdir.is_finished(config):
             return config, None, ()
-        dataset = prepare.prepare(config["data"], fingerprint)
+        dataset = prepare.prepare(config.data, fingerprint)
         inputs.check_dataset(dataset)
         config = choices.for_data(configuration.load(config, {"data.fingerprint": fingerprint}), dataset)
         experiment = self._experiment(config)
-        experiment.devices.check_batch(config["train"]["batch_size"], config["train"]["accumulate"])
+        experiment.devices.check_batch(config.train.batch_size, config.train.accumulate)
 
         blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), experiment.variable_shapes)
         start = self.checkpoints.restore({"state": experiment.initial_state(blank), "best": blank})
@@ -94,16 +94,16 @@ class _Run:
             raise UserError(f"{self.workdir.path} has a model but no checkpoint to resume. Choose another --workdir.")
         else:
             saved = first_weights.saved_source(config)
-            first, inherited = first_weights.make(experiment, saved), saved.trained_on if saved else ()
+            first, inherited = first_weights.make(experiment, saved), saved.spec.trained_on if saved else ()
             start = Checkpoint({"state": experiment.initial_state(first), "best": first}, Progress())
         begun = len(start.progress.history) + bool(start.progress.term_sums)
-        if config["train"]["epochs"] < begun:
+        if config.train.epochs < begun:
             raise UserError(f"{self.workdir.path} has reached epoch {begun}. Set train.epochs to that or more.")
         inputs.open_stores(config, inputs.without_seen(dataset, inherited))  # Decoded here, for all hosts to share.
         self.workdir.begin(config, inherited)
         return config, start, inherited
 
-    def _train(self, config: Config, dataset: Dataset, start: Checkpoint) -> Checkpoint:
+    def _train(self, config: Settings, dataset: Dataset, start: Checkpoint) -> Checkpoint:
         def save(checkpoint: Checkpoint) -> None:
             model = self._best_model(config, dataset, checkpoint)
             self.checkpoints.save(checkpoint, afterwards=lambda: model.save(self.workdir.path / "model"))
@@ -116,18 +116,18 @@ class _Run:
             log(start.progress.history)
             if hosts.is_primary():
                 console.say(
-                    f"Training on {len(stores['train'])} images for {config['train']['epochs']} epochs of "
-                    f"{steps_per_epoch(config['train'], len(stores['train']))} steps, on {jax.device_count()} x "
+                    f"Training on {len(stores['train'])} images for {config.train.epochs} epochs of "
+                    f"{steps_per_epoch(config.train, len(stores['train']))} steps, on {jax.device_count()} x "
                     f"{jax.devices()[0].device_kind}. The first step waits for compilation."
                 )
             return Loop(self._experiment(config), stores, start, self.stop, save, log).run()
 
-    def _score(self, config: Config, dataset: Dataset, end: Checkpoint, shown: str) -> None:
+    def _score(self, config: Settings, dataset: Dataset, end: Checkpoint, shown: str) -> None:
         """Each host scores its share of the images."""
         segmenter = Segmenter(self._best_model(config, dataset, end))
-        for split in dict.fromkeys(["validation"] * config["score"]["validation"] + [shown]):
+        for split in dict.fromkeys(["validation"] * config.score.validation + [shown]):
             places = [(split, index) for index in range(jax.process_index(), dataset.size(split), jax.process_count())]
-            scores = evaluation.score_frames(segmenter, dataset, places, config["score"])
+            scores = evaluation.score_frames(segmenter, dataset, places, config.score)
             ours = dict(itertools.takewhile(lambda _: self.stop.received is None, scores))
             shares = hosts.gather(ours if self.stop.received is None else None)
             if None in shares:
@@ -142,6 +142,6 @@ class _Run:
             page = run_report.render(config, dataset.credit, results, **vars(end.progress))
             files.write(self.workdir.report, page)
 
-    def _best_model(self, config: Config, dataset: Dataset, checkpoint: Checkpoint) -> SavedModel:
-        trained_on = sorted({*dataset.digests["train"].values(), *self.inherited})
-        return SavedModel(config, checkpoint.arrays["best"], dataset.windows, trained_on)
+    def _best_model(self, config: Settings, dataset: Dataset, checkpoint: Checkpoint) -> SavedModel:
+        trained_on = sorted({*dataset.marks["train"].values(), *self.inherited})
+        return SavedModel(ModelSpec(config, dataset.intensity, trained_on), checkpoint.arrays["best"])

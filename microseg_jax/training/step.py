@@ -11,13 +11,14 @@ import numpy as np
 import optax
 from jax import Array
 
-from microseg_jax import models, runtime
-from microseg_jax.config import Config
-from microseg_jax.data.augment import Augmentation
-from microseg_jax.data.preprocess import normalize
+from microseg_jax import models
+from microseg_jax.datasets.augment import Augmentation
+from microseg_jax.formats.view import normalize
 from microseg_jax.losses import objective
 from microseg_jax.models import variables
 from microseg_jax.models.variables import Variables
+from microseg_jax.settings import Settings
+from microseg_jax.support import runtime
 from microseg_jax.training import optimizer
 from microseg_jax.training.devices import Devices
 
@@ -29,37 +30,37 @@ Batch = dict[str, Array]  # The pipeline's arrays, and "signals" [B,N]: each hos
 class Experiment:
     """A config's network and objective, built and checked without any data."""
 
-    config: Config
+    config: Settings
     network: nn.Module
     objective: objective.Objective
     variable_shapes: Variables
     devices: Devices
 
     @classmethod
-    def build(cls, config: Config, devices: Devices) -> "Experiment":
-        devices.check_batch(config["train"]["batch_size"], config["train"]["accumulate"])
-        network = models.build(config["model"])
-        outputs, shapes = variables.shapes(network, config["data"]["image_size"])
-        weighed = objective.build(config["loss"], config["objective"], outputs)
+    def build(cls, config: Settings, devices: Devices) -> "Experiment":
+        devices.check_batch(config.train.batch_size, config.train.accumulate)
+        network = models.build(config.model)
+        outputs, shapes = variables.shapes(network, config.data.image_size)
+        weighed = objective.build(config.loss, config.objective, outputs)
         jax.eval_shape(weighed, outputs, outputs["logits"])
         return cls(config, network, weighed, shapes, devices)
 
     def initial_state(self, start: Variables) -> State:
         """On the host. Adam starts from zeros."""
-        shapes = jax.eval_shape(optimizer.build(self.config["train"], 1).init, start["params"])
+        shapes = jax.eval_shape(optimizer.build(self.config.train, 1).init, start["params"])
         zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-        return {"variables": start, "optimizer": zeros, "key": np.array([0, self.config["seed"]], np.uint32)}
+        return {"variables": start, "optimizer": zeros, "key": np.array([0, self.config.seed], np.uint32)}
 
     def train_step(self, steps_per_epoch: int) -> Any:
         """(state, batch) -> the next state, and a report of "terms", "finite" and "signals"."""
-        settings = self.config["train"]
+        settings = self.config.train
         adam = optimizer.build(settings, steps_per_epoch)
-        samples, upright = settings["epochs"] * steps_per_epoch * settings["batch_size"], settings["upright_share"]
+        samples, upright = settings.epochs * steps_per_epoch * settings.batch_size, settings.upright_share
 
         def step(state: State, batch: Batch) -> tuple[State, dict[str, Any]]:
             keys = jax.vmap(jax.random.fold_in, (None, 0))(state["key"], batch["number"])
             turn = batch["number"] < ((1 - upright) * samples if upright else np.inf)
-            images, masks = jax.vmap(Augmentation(**self.config["augment"]))(keys, batch["sample"], turn)
+            images, masks = jax.vmap(Augmentation(**self.config.augment.model_dump()))(keys, batch["sample"], turn)
             found = self._gradients(state["variables"], normalize(images, runtime.compute_dtype()), masks)
             (gradients, terms, statistics), signals = self.devices.mean((found, batch["signals"].mean(0)))
             params = state["variables"]["params"]
@@ -94,7 +95,7 @@ class Experiment:
             terms = self.objective(outputs, masks)
             return jnp.stack(list(terms.values())).sum(), (terms, changed.get("batch_stats", {}))
 
-        parts = self.config["train"]["accumulate"]
+        parts = self.config.train.accumulate
         if parts == 1:
             gradients, (terms, statistics) = loss(weights["params"], weights["batch_stats"], images, masks)
             return gradients, terms, statistics

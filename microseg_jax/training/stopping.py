@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-from microseg_jax.errors import Stopped
+from microseg_jax.support.errors import Stopped
 
 
 class Stop:

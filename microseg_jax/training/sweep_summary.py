@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from microseg_jax import files
-from microseg_jax.config import Config
-from microseg_jax.inference import evaluation
+from microseg_jax.evaluation import evaluate as evaluation
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.metrics.comparison import paired_difference
 from microseg_jax.models import build, variables
 from microseg_jax.reporting import sweep_report
+from microseg_jax.settings import Settings
+from microseg_jax.support import files
 from microseg_jax.tfds_builders import prepare
 from microseg_jax.training.workdir import Workdir
 
@@ -28,17 +28,17 @@ class Variant:
     runs: dict[int, Workdir] = dataclasses.field(default_factory=dict)  # The seeds that finished.
 
     @property
-    def config(self) -> Config:
+    def config(self) -> Settings:
         config = next(iter(self.runs.values())).stored_config()
         assert config
         return config
 
 
-def write(folder: files.PathLike, config: Config, variants: Sequence[Variant], failures: Sequence[str]) -> None:
+def write(folder: files.PathLike, config: Settings, variants: Sequence[Variant], failures: Sequence[str]) -> None:
     """The first variant is the baseline."""
     place, baseline = files.absolute(folder), variants[0]
     finished = [variant for variant in variants if variant.runs]
-    split = "test" if all(variant.config["score"]["test"] for variant in finished) else "validation"
+    split = "test" if all(variant.config.score.test for variant in finished) else "validation"
     rows = sorted((_row(variant, baseline, split) for variant in finished), key=lambda row: -row["validation_dice"])
     files.write_csv(place / "summary.csv", list({column: None for row in rows for column in row}), rows)
     table = sweep_report.table(rows, split)
@@ -48,12 +48,12 @@ def write(folder: files.PathLike, config: Config, variants: Sequence[Variant], f
         variant.name: [[line["validation/dice"] for line in run.history()] for run in variant.runs.values()]
         for variant in finished
     }
-    data = finished[0].config["data"]
-    dataset = prepare.prepare(data, data["fingerprint"])
+    data = finished[0].config.data
+    dataset = prepare.prepare(data, data.fingerprint)
     frames = np.unique(np.linspace(0, dataset.size("validation") - 1, _SHOWN_FRAMES).astype(int)).tolist()
     examples = {}
     for variant in finished:
-        segmenter = Segmenter.load(next(iter(variant.runs.values())).path)
+        segmenter = Segmenter.load(next(iter(variant.runs.values())).path, trust_code=True)
         examples[variant.name] = [evaluation.example(segmenter, dataset.frame("validation", index)) for index in frames]
     page = sweep_report.render(config, dataset.credit, rows, split, baseline.name, curves, examples, failures)
     files.write(place / "report.html", page)
@@ -72,7 +72,7 @@ def _row(variant: Variant, baseline: Variant, split: str) -> dict[str, Any]:
     for scored in dict.fromkeys(("validation", split)):
         keys = (f"{scored}_gain{end}" for end in ("", "_low", "_high"))
         row |= zip(keys, _gain(variant, baseline, scored), strict=True)
-    return row | variables.measure(build(config["model"]), config["data"]["image_size"])
+    return row | variables.measure(build(config.model), config.data.image_size)
 
 
 def _gain(variant: Variant, baseline: Variant, split: str) -> tuple[float | None, ...]:

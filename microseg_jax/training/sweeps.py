@@ -6,21 +6,20 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-from ml_collections import ConfigDict
 
 from microseg_jax import config as configuration
-from microseg_jax import console, files
-from microseg_jax.config import Config
-from microseg_jax.errors import UserError
+from microseg_jax.settings import Settings
+from microseg_jax.support import console, files
+from microseg_jax.support.errors import UserError
 from microseg_jax.tfds_builders import prepare
 from microseg_jax.training import hosts, inputs, lock, run, sweep_summary
 from microseg_jax.training.sweep_summary import Variant
 from microseg_jax.training.workdir import Workdir
 
 
-def sweep(config: str | ConfigDict | Mapping[str, Any], workdir: files.PathLike) -> str:
+def sweep(config: configuration.Source, workdir: files.PathLike, trust_code: bool = False) -> str:
     """Finishes every run that it can, and raises afterwards if any failed. Returns the table as Markdown."""
-    base, root = configuration.load(config), files.absolute(workdir)
+    base, root = configuration.load(config, trust_code=trust_code), files.absolute(workdir)
     changes = _variants(base)
     variants = [Variant(name) for name in changes]
     fingerprints: dict[str, str] = {}
@@ -30,11 +29,11 @@ def sweep(config: str | ConfigDict | Mapping[str, Any], workdir: files.PathLike)
         def open_root() -> None:
             if not (root / "runs").exists() and any((root / name).exists() for name in ("report.html", "config.json")):
                 raise UserError(f"{root} holds other results than a sweep's. Choose another --workdir.")
-            fingerprints[files.digest(base["data"])] = prepare.fingerprint(base["data"])
+            fingerprints[base.data.model_dump_json()] = prepare.fingerprint(base.data)
             held.enter_context(lock.exclusive(root))
 
         hosts.from_primary(open_root)
-        for seed in base["sweep"]["seeds"]:  # Seed by seed, so that an early look already compares like with like.
+        for seed in base.sweep.seeds:  # Seed by seed, so that an early look already compares like with like.
             for variant in variants:
                 place = Workdir(root / "runs" / _folder(variant.name) / f"seed{seed}")
                 try:
@@ -52,8 +51,8 @@ def sweep(config: str | ConfigDict | Mapping[str, Any], workdir: files.PathLike)
     return table
 
 
-def _variants(config: Config) -> dict[str, dict[str, Any]]:
-    listed, seeds = config["sweep"]["variants"], config["sweep"]["seeds"]
+def _variants(config: Settings) -> dict[str, dict[str, Any]]:
+    listed, seeds = config.sweep.variants, config.sweep.seeds
     names = [variant.get("name") if isinstance(variant, Mapping) else None for variant in listed]
     if not names or not all(isinstance(name, str) and name for name in names):
         raise UserError("sweep.variants must list entries such as {'name': 'dice', 'loss': 'dice'}. See demo_losses.")
@@ -68,11 +67,11 @@ def _folder(name: str) -> str:
     return re.sub(r"[^\w+=.-]|^\.", "_", name)
 
 
-def _run(config: Config, place: Workdir, root: files.PathLike, fingerprints: dict[str, str]) -> None:
+def _run(config: Settings, place: Workdir, root: files.PathLike, fingerprints: dict[str, str]) -> None:
     def finished() -> bool:
-        resumed, data = place.resume(config), files.digest(config["data"])
+        resumed, data = place.resume(config), config.data.model_dump_json()
         if data not in fingerprints:
-            fingerprints[data] = prepare.fingerprint(resumed["data"])
+            fingerprints[data] = prepare.fingerprint(resumed.data)
         inputs.check_fingerprint(resumed, fingerprints[data])
         if not (done := place.is_finished(resumed)):
             console.say(f"\nRunning {place.path.parent.name}, {place.path.name}")
@@ -84,9 +83,9 @@ def _run(config: Config, place: Workdir, root: files.PathLike, fingerprints: dic
         jax.clear_caches()  # The next seed finds its programs in the compilation cache on disk.
 
 
-def _summarise(folder: files.PathLike, config: Config, variants: list[Variant], failures: list[str]) -> str:
+def _summarise(folder: files.PathLike, config: Settings, variants: list[Variant], failures: list[str]) -> str:
     """sweep.json says what the summary was made from, so that an unchanged one is not made again."""
-    root, made_from = files.absolute(folder), {"config": config, "failures": failures}
+    root, made_from = files.absolute(folder), {"config": configuration.as_dict(config), "failures": failures}
     if not any(variant.runs for variant in variants):
         return ""
     whole = all((root / name).exists() for name in ("sweep.json", "summary.csv", "summary.md", "report.html"))

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from etils import epath
 
 from microseg_jax import config as configuration
-from microseg_jax import files
-from microseg_jax.config import Config
-from microseg_jax.errors import UserError
-from microseg_jax.inference import score_files
+from microseg_jax.evaluation import score_files
+from microseg_jax.settings import Settings
+from microseg_jax.support import files
+from microseg_jax.support.errors import UserError
+from microseg_jax.support.nested import flatten
 
-MAY_CHANGE = ("train.epochs", "train.checkpoint_seconds", "parallel", "data.path", "data.cache", "score.", "sweep.")
+_SOURCE = ("data.path", "data.images", "data.masks")
+MAY_CHANGE = ("train.epochs", "train.checkpoint_seconds", "parallel", *_SOURCE, "data.cache", "score.", "sweep.")
 _OURS = ("config.json", "metrics.jsonl", "checkpoints", "model", "report.html", "tensorboard", *score_files.NAMES)
 
 
@@ -21,27 +23,27 @@ class Workdir:
         self.report = self.path / "report.html"  # Written last, so it marks a finished run.
         self._inherited = self.path / "inherited_images.json"
 
-    def stored_config(self) -> Config | None:
+    def stored_config(self) -> Settings | None:
         path = self.path / "config.json"
         if path.exists():
             try:
-                return configuration.load(str(path))
+                return configuration.load(configuration.read_stored(path))
             except UserError as error:
                 raise UserError(f"{path} is not a run's config. {error} Or choose another --workdir.") from error
         if found := [name for name in _OURS if (self.path / name).exists()]:
             raise UserError(f"{self.path} is not a run's workdir, yet holds {found[0]}. Choose another --workdir.")
         return None
 
-    def resume(self, requested: Config) -> Config:
+    def resume(self, requested: Settings) -> Settings:
         """The config as first resolved, with the requested values of the keys that may change."""
         stored = self.stored_config()
         if stored is None:
             return configuration.load(requested, {"data.fingerprint": ""})
-        old, new = dict(configuration.flatten(stored)), dict(configuration.flatten(requested))
+        old, new = (dict(flatten(configuration.as_dict(each))) for each in (stored, requested))
         # What the first start worked out for itself stays as it was.
-        settled = ["data.fingerprint", *configuration.automatic(requested)]
-        settled += ["data.scale"] if "data.tiles" in settled else []
-        settled += [] if new["data.path"] else ["data.path"]
+        settled = ["data.fingerprint", *requested.automatic]
+        settled += ["data.near_copies_together"] if requested.data.near_copies_together else []
+        settled += [] if requested.data.path or requested.data.images else _SOURCE
         new |= {key: old[key] for key in settled}
         differing = sorted(key for key in old | new if old.get(key) != new.get(key) and not key.startswith(MAY_CHANGE))
         if differing:
@@ -52,14 +54,14 @@ class Workdir:
             )
         return configuration.load(new)
 
-    def is_finished(self, config: Config) -> bool:
+    def is_finished(self, config: Settings) -> bool:
         return self.report.exists() and self.stored_config() == config
 
     def inherited(self) -> list[str]:
         """Digests of the images that the run's starting model was trained on."""
         return files.read_json(self._inherited) if self._inherited.exists() else []
 
-    def begin(self, config: Config, inherited: Sequence[str] = ()) -> None:
+    def begin(self, config: Settings, inherited: Sequence[str] = ()) -> None:
         """Removes the results that training on would outdate."""
         self.report.unlink(missing_ok=True)
         for split in ("test", "validation"):
@@ -67,7 +69,7 @@ class Workdir:
                 (self.scores(split) / name).unlink(missing_ok=True)
         if inherited:
             files.write_json(self._inherited, inherited)
-        files.write_json(self.path / "config.json", config)
+        files.write_json(self.path / "config.json", configuration.as_dict(config))
 
     def scores(self, split: str) -> epath.Path:
         return self.path if split == "test" else self.path / split

@@ -15,8 +15,8 @@ from microseg_jax.inference.saved_model import BUNDLED_ENCODER, BUNDLED_FOLDER, 
 def test_it_is_small_and_comes_from_the_shipped_config():
     assert sum(path.stat().st_size for path in BUNDLED_FOLDER.iterdir()) <= 30e6
     saved = SavedModel.load(BUNDLED_FOLDER)
-    assert config.load(saved.config) == config.load("best_emds")
-    assert (saved.config["model"]["encoder"], len(saved.trained_on)) == (BUNDLED_ENCODER, 296)
+    assert config.load(saved.spec.settings) == config.load("best_emds")
+    assert (saved.spec.settings.model.encoder, len(saved.spec.trained_on)) == (BUNDLED_ENCODER, 296)
 
 
 def test_it_finds_the_samples_cell_with_no_flags(tmp_path):
@@ -38,7 +38,7 @@ def test_it_keeps_its_score_on_a_real_image(real_data):
 
 
 def test_default_starts_from_it_offline(tmp_path, monkeypatch):
-    monkeypatch.setattr("microseg_jax.models.pretrained.locate", pytest.fail)
+    monkeypatch.setattr("microseg_jax.models.encoders.pretrained.locate", pytest.fail)
     cli(
         "train",
         f"--data={labelled_folder(tmp_path / 'data')}",

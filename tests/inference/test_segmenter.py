@@ -47,9 +47,9 @@ def test_flip_averaging_treats_mirror_images_alike(trained):
 
 
 def test_the_saved_intensity_rule_is_repeated(tmp_path):
-    darkness_model(windows={"integer": (1000, 1510)}).save(tmp_path)
+    darkness_model(intensity={"integer": (1000, 1510)}).save(tmp_path)
     image = photograph(two_discs())[..., 0].astype(np.uint16) * 2 + 1000
-    assert np.array_equal(ms.Segmenter.load(tmp_path)(image).mask, two_discs() > 0)
+    assert np.array_equal(ms.Segmenter.load(tmp_path, trust_code=True)(image).mask, two_discs() > 0)
 
 
 def test_a_compact_model_is_within_half_a_step_of_its_weights(trained, tmp_path):

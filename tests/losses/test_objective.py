@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from microseg_jax import losses
-from microseg_jax.errors import UserError
 from microseg_jax.losses import named, objective
+from microseg_jax.support.errors import UserError
 
 MASK = (jnp.arange(64).reshape(1, 8, 8, 1) % 8 < 3).astype(jnp.float32)
 LOGITS = jax.random.normal(jax.random.key(0), MASK.shape)

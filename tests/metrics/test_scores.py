@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from medpy.metric import binary
 from scipy import ndimage
 
+from microseg_jax.annotation import Annotation
 from microseg_jax.metrics import objects, scores
 from microseg_jax.metrics.comparison import paired_difference
 from microseg_jax.metrics.surface import surface_distances
@@ -16,12 +17,21 @@ from microseg_jax.metrics.surface import surface_distances
 seeds = st.integers(0, 9999)
 
 
+def annotation(array):
+    return Annotation.of_labels(array) if array.dtype.kind in "iu" else Annotation.of_mask(array > 0.5)
+
+
+def score_arrays(name, prediction, truth, **options):
+    probability = prediction if prediction.dtype.kind == "f" else None
+    return scores.score_image(name, annotation(prediction), annotation(truth), probability, **options)
+
+
 def blobs(seed, shape=(48, 60), level=0.08):
     return ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 2.5) > level
 
 
 def summary(*pairs):
-    return scores.summarise([scores.score_image(str(index), *pair) for index, pair in enumerate(pairs)])
+    return scores.summarise([score_arrays(str(index), *pair) for index, pair in enumerate(pairs)])
 
 
 def assert_matches_pysodmetrics(*pairs):
@@ -44,7 +54,7 @@ def test_overlap_and_distances_match_medpy(seed):
 @pytest.mark.parametrize("count", [1, 5])
 def test_stacked_distances_match_medpy_in_name_order(count):
     predicted, truth = (np.stack([blobs(seed + index, level=0) for index in range(count)]) for seed in (0, 9))
-    found = [scores.score_image(str(i), predicted[i], truth[i], keep_masks=True) for i in np.roll(range(count), 2)]
+    found = [score_arrays(str(i), predicted[i], truth[i], keep_masks=True) for i in np.roll(range(count), 2)]
     expected = {"asd_stacked": binary.asd(predicted, truth), "hd95_stacked": binary.hd95(predicted, truth)}
     assert scores.stacked_distances(found) == pytest.approx(expected)
 

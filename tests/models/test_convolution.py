@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from microseg_jax import runtime
-from microseg_jax.models import shifting, winograd
-from microseg_jax.models.convolution import convolve, convolve_doubled, convolve_joined, plain
-from microseg_jax.models.resampling import double, max_pool
+from microseg_jax.models.kernels import shifting, winograd
+from microseg_jax.models.kernels.convolution import convolve, convolve_doubled, convolve_joined, plain
+from microseg_jax.models.kernels.resampling import double, max_pool
+from microseg_jax.support import runtime
 
 
 def assert_agree(fast, slow, shape, kernel_shape):

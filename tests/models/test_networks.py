@@ -6,17 +6,20 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import cli, refusal
+from helpers import cli, model_settings, refusal
 from hypothesis import given
 from hypothesis import strategies as st
 
-from microseg_jax import models, runtime
-from microseg_jax.errors import UserError
-from microseg_jax.models import layers, pretrained, registry, resampling, variables
+from microseg_jax import models
+from microseg_jax.models import layers, registry, variables
+from microseg_jax.models.encoders import pretrained
+from microseg_jax.models.kernels import resampling
+from microseg_jax.support import runtime
+from microseg_jax.support.errors import UserError
 
 
 def size(**settings):
-    return variables.measure(models.build(settings), 352 if settings["name"] == "tvnet" else 256)
+    return variables.measure(models.build(model_settings(**settings)), 352 if settings["name"] == "tvnet" else 256)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +77,7 @@ class Pooled(models.Encoder):
     "encoder", [*registry.ENCODERS, f"{__file__}:Pooled"], ids=lambda name: name.rpartition(":")[2]
 )
 def test_any_encoder_fits_every_network_in_bfloat16(name, encoder):
-    network = models.build({"name": name, "encoder": encoder})
+    network = models.build(model_settings(name=name, encoder=encoder))
     outputs, weights = jax.eval_shape(
         network.init_with_output, jax.random.key(0), jnp.zeros((2, 64, 96, 3), jnp.bfloat16)
     )
@@ -84,7 +87,7 @@ def test_any_encoder_fits_every_network_in_bfloat16(name, encoder):
 
 
 def test_urnet_without_feedback_runs_once():
-    outputs, _ = variables.shapes(models.build({"name": "urnet", "encoder": "resnet_tiny", "feedback": False}), 64)
+    outputs, _ = variables.shapes(models.build(model_settings(name="urnet", encoder="resnet_tiny", feedback=False)), 64)
     assert outputs.keys() == {"logits", "mid"}
     assert len(outputs["mid"]) == 3
 

@@ -11,11 +11,14 @@ import timm
 import torch
 import torch_models
 from flax.traverse_util import flatten_dict, unflatten_dict
+from helpers import model_settings
 
-from microseg_jax import models, runtime
-from microseg_jax.errors import UserError
+from microseg_jax import models
 from microseg_jax.losses import objective
-from microseg_jax.models import pretrained, variables
+from microseg_jax.models import variables
+from microseg_jax.models.encoders import pretrained
+from microseg_jax.support import runtime
+from microseg_jax.support.errors import UserError
 
 SIZE = 64
 RENAMES = [
@@ -111,14 +114,14 @@ def seeded():
 )
 def test_urnet(encoder, extras, modes):
     twin = calibrated(torch_models.URNet(encoder, mid_pred=extras, attention=extras))
-    network = models.build({"name": "urnet", "encoder": encoder, "mid_pred": extras, "attention": extras})
+    network = models.build(model_settings(name="urnet", encoder=encoder, mid_pred=extras, attention=extras))
     assert_same_function(network, copy_weights(twin, blank(network)), twin, "urnet", torch_models.urnet_loss, modes)
 
 
 def test_tvnet_and_res2net(tmp_path):
     twin = calibrated(torch_models.TVNet())
     safetensors.torch.save_file(twin.encoder.state_dict(), tmp_path / "model.safetensors")
-    network = models.build({"name": "tvnet", "encoder": "res2net50d"})
+    network = models.build(model_settings(name="tvnet", encoder="res2net50d"))
     weights = pretrained.load_encoder(blank(network), tmp_path / "model.safetensors")
     assert_same_features(network, weights, twin.encoder)
     assert_same_function(network, copy_weights(twin, weights, ["encoder"]), twin, "tvnet", torch_models.tvnet_loss)
@@ -132,7 +135,7 @@ def assert_same_features(network, weights, features):
 
 @pytest.mark.parametrize("encoder", ["resnet18", "resnet34", "resnet50", "convnext_tiny"])
 def test_imagenet_encoders_match_timm(encoder):
-    network = models.build({"name": "urnet", "encoder": encoder})
+    network = models.build(model_settings(name="urnet", encoder=encoder))
     try:
         path = pretrained.locate(network, True)
     except UserError as error:
@@ -147,4 +150,6 @@ def test_imagenet_encoders_match_timm(encoder):
 def test_weights_of_another_architecture_are_refused(saved, encoder, tmp_path):
     safetensors.torch.save_file(timm.create_model(saved).state_dict(), tmp_path / "w.safetensors")
     with pytest.raises(UserError, match="another architecture"):
-        pretrained.load_encoder(blank(models.build({"name": "tvnet", "encoder": encoder})), tmp_path / "w.safetensors")
+        pretrained.load_encoder(
+            blank(models.build(model_settings(name="tvnet", encoder=encoder))), tmp_path / "w.safetensors"
+        )

@@ -14,11 +14,11 @@ from microseg_jax.tfds_builders.prepare import prepare
 
 import microseg_jax as ms
 from microseg_jax import config
-from microseg_jax.data.frames import objects_of
+from microseg_jax.annotation import Annotation
 
 
 def prepared(name, path="", **settings):
-    return prepare(config.load({"data": {"name": name, "path": path, **settings}})["data"])
+    return prepare(config.load({"data": {"name": name, "path": path, **settings}}).data)
 
 
 def sizes(dataset):
@@ -40,9 +40,9 @@ def emds_copy(root, names, nested):
 def test_emds6_in_its_nested_layout_gets_the_published_names_split(real_data, tmp_path):
     index = {row["name"]: row["split"] for row in read_csv(real_data("emds6-index.csv"))}
     dataset = prepared("emds6", emds_copy(tmp_path, index, nested=True))
-    assert {name: split for split, names in dataset.digests.items() for name in names} == index
+    assert {name: split for split, names in dataset.marks.items() for name in names} == index
     last = dataset.frame("test", dataset.size("test") - 1)
-    assert (last.name[:9], last.class_name, last.labels.sum()) == ("EMDS5-g21", "Synchaeta", 8)
+    assert (last.name[:9], last.category, last.annotation.mask.sum()) == ("EMDS5-g21", "Synchaeta", 8)
     assert "CC BY 4.0" in dataset.credit
 
 
@@ -83,7 +83,9 @@ def test_prepared_data_follows_its_source_and_never_writes_to_it(tmp_path):
     def foreground():
         dataset = prepared("image_folder", tmp_path)
         return sum(
-            dataset.frame(split, i).labels.sum() for split in dataset.records for i in range(dataset.size(split))
+            dataset.frame(split, i).annotation.mask.sum()
+            for split in dataset.records
+            for i in range(dataset.size(split))
         )
 
     before = snapshot(labelled_folder(tmp_path, 4, mask="masks/{}.bmp"))
@@ -109,12 +111,12 @@ def test_stacks_keep_their_depth_and_their_instance_labels(tmp_path):
     assert sizes(dataset) == [2, 2, 2]
     assert frame.name.endswith(".tif t001")
     assert np.array_equal(frame.pixels[..., 0] // 16, photograph(labels[1], int(frame.name[0]))[..., 0])
-    assert np.array_equal(frame.labels, np.unique(labels[1], return_inverse=True)[1])
+    assert np.array_equal(frame.annotation.instances, np.unique(labels[1], return_inverse=True)[1])
 
 
 def test_synthetic_frames_are_like_tvmi3k():
     masks = [drawing.smear(np.random.default_rng(seed), 258, 386)[1] for seed in range(60)]
-    shares = [[region.area / mask.size for region in objects_of(mask)] for mask in masks]
+    shares = [[area / mask.size for area in Annotation.of_mask(mask).areas()] for mask in masks]
     assert 0.1 < np.mean([not found for found in shares]) < 0.35
     assert 2.3 < np.mean([len(found) for found in shares if found]) < 3.7
     assert 0.0002 < np.percentile(np.concatenate(shares), 2) < np.percentile(np.concatenate(shares), 98) < 0.012

@@ -44,7 +44,7 @@ def lay_out(root, sources, layout):
                     path = root / pattern.format(split=split, n=n)
                     path.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy(sources / source, path)
-    return config.load("tvnet_tvmi3k", {"data.path": root})["data"]
+    return config.load("tvnet_tvmi3k", {"data.path": root}).data
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -53,10 +53,17 @@ def test_layouts(layout, sources, tmp_path, monkeypatch):
     dataset = prepare(lay_out(tmp_path, sources, LAYOUTS[layout]))
     background, organism = dataset.frame("test", 0), dataset.frame("test", 1)
     assert "6 Train frames, 1 Train background frames, 2 Test frames" in " ".join(dataset.notes)
-    assert (background.labels.shape, background.labels.any(), organism.pixels.shape[:2]) == (SHAPE, False, SHAPE)
+    assert (background.annotation.mask.shape, background.annotation.mask.any(), organism.pixels.shape[:2]) == (
+        SHAPE,
+        False,
+        SHAPE,
+    )
     assert dataset.size("train") and dataset.size("validation")
     near = np.s_[800:1000, 1900:2100]
-    edge, mask = next(ms.read_planes(dataset.records["test"][1]["edge"])).pixels[near][..., 0], organism.labels[near]
+    edge, mask = (
+        next(ms.read_planes(dataset.records["test"][1]["edge"])).pixels[near][..., 0],
+        organism.annotation.mask[near],
+    )
     square = np.ones((3, 3))
     assert np.array_equal(edge > 0, ndimage.binary_dilation(mask, square) ^ ndimage.binary_erosion(mask, square))
 

@@ -3,7 +3,8 @@ import types
 import pytest
 
 from microseg_jax import config
-from microseg_jax.errors import UserError
+from microseg_jax.datasets.sizes import ObjectSizes
+from microseg_jax.support.errors import UserError
 from microseg_jax.training import choices
 from microseg_jax.training.workdir import Workdir
 
@@ -11,7 +12,7 @@ SLIM = {"model.encoder": "resnet_tiny"}
 
 
 def settled(pixels, frame, changes=None, images=100):
-    dataset = types.SimpleNamespace(object_pixels=pixels, object_share=pixels / frame, size=lambda split: images)
+    dataset = types.SimpleNamespace(objects=ObjectSizes(pixels, pixels / frame, pixels), size=lambda split: images)
     return choices.for_data(config.load("default", changes), dataset)
 
 
@@ -20,8 +21,8 @@ def settled(pixels, frame, changes=None, images=100):
     [(200, 500, (False, 1, 224)), (35, 600, (True, 1, 128)), (120, 2500, (True, 0.4, 128)), (10, 100, (False, 1, 224))],
 )
 def test_the_view_follows_the_objects_size(pixels, frame, view):
-    data = settled(pixels, frame, SLIM)["data"]
-    assert (data["tiles"], data["scale"], data["image_size"]) == view
+    data = settled(pixels, frame, SLIM).data
+    assert (data.tiles, data.scale, data.image_size) == view
 
 
 def test_a_cpu_gets_fewer_and_smaller_steps_than_an_accelerator(monkeypatch, capsys):
@@ -29,19 +30,19 @@ def test_a_cpu_gets_fewer_and_smaller_steps_than_an_accelerator(monkeypatch, cap
     assert (
         "whole frames, as 224x224 pixels in batches of 4. Network: pyramid on convnext_tiny" in capsys.readouterr().err
     )
-    monkeypatch.setattr("microseg_jax.runtime.on_cpu", lambda: False)
+    monkeypatch.setattr("microseg_jax.support.runtime.on_cpu", lambda: False)
     monkeypatch.setattr("jax.device_count", lambda: 6)
     fast = settled(200, 500)
-    assert (fast["data"]["image_size"], fast["train"]["batch_size"], fast["train"]["steps_per_epoch"]) == (384, 18, 500)
-    assert 100 < slow["train"]["steps_per_epoch"] < 150
-    assert slow["model"]["pretrained"] == fast["model"]["pretrained"] == "bundled"
-    assert config.automatic(slow) == config.automatic(fast) == []
+    assert (fast.data.image_size, fast.train.batch_size, fast.train.steps_per_epoch) == (384, 18, 500)
+    assert 100 < slow.train.steps_per_epoch < 150
+    assert slow.model.pretrained == fast.model.pretrained == "bundled"
+    assert slow.automatic == fast.automatic == set()
 
 
 @pytest.mark.parametrize(("encoder", "pretrained"), [("resnet18", True), ("resnet_tiny", False)])
 def test_the_users_own_values_stand(encoder, pretrained):
     found = settled(35, 600, {"model.encoder": encoder, "data.image_size": 64, "train.batch_size": 3})
-    assert (found["model"]["pretrained"], found["data"]["image_size"], found["train"]["batch_size"]) == (
+    assert (found.model.pretrained, found.data.image_size, found.train.batch_size) == (
         pretrained,
         64,
         3,
@@ -49,7 +50,7 @@ def test_the_users_own_values_stand(encoder, pretrained):
 
 
 def test_few_images_get_few_steps():
-    assert settled(35, 600, SLIM, images=6)["train"]["steps_per_epoch"] == 180
+    assert settled(35, 600, SLIM, images=6).train.steps_per_epoch == 180
 
 
 def test_a_resumed_run_keeps_its_first_choices(tmp_path):
@@ -59,5 +60,5 @@ def test_a_resumed_run_keeps_its_first_choices(tmp_path):
 
 
 def test_only_some_keys_can_be_left_open():
-    with pytest.raises(UserError, match="must be of type int"):
+    with pytest.raises(UserError, match="must be a valid integer"):
         config.load("default", {"train.epochs": "auto"})

@@ -15,13 +15,15 @@ from helpers import read_csv, tiny
 from microseg_jax import config
 from microseg_jax.training.workdir import Workdir
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def launch(tmp_path):
     started = []
 
     def start(workdir, changes=None, processes=2, devices=2):
-        (tmp_path / "given.json").write_text(json.dumps(tiny(changes)))
+        (tmp_path / "given.json").write_text(json.dumps(config.as_dict(tiny(changes))))
         address = f"127.0.0.1:{portpicker.pick_unused_port()}"
         environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_COORDINATOR_BIND_ADDRESS": address}
         command = [sys.executable, "-m", "microseg_jax", f"--config={tmp_path / 'given.json'}", f"--workdir={workdir}"]

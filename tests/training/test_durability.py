@@ -11,15 +11,15 @@ import kill_and_resume
 import numpy as np
 import pytest
 from etils import epath
-from helpers import photograph, snapshot, tiny, two_discs
+from helpers import model_settings, photograph, snapshot, tiny, two_discs
 
 import microseg_jax as ms
-from microseg_jax import files
-from microseg_jax.data import cache, pipeline
-from microseg_jax.errors import Stopped
-from microseg_jax.inference import evaluation
+from microseg_jax.datasets import cache, pipeline
+from microseg_jax.evaluation import evaluate as evaluation
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.models import variables
+from microseg_jax.support import files
+from microseg_jax.support.errors import Stopped
 from microseg_jax.training import lock
 from microseg_jax.training.checkpoints import Checkpoints
 from microseg_jax.training.logs import Logs
@@ -138,7 +138,7 @@ def test_a_compact_model_of_format_2_predicts():
     [("urnet", "resnet34"), ("urnet", "resnet50"), ("tvnet", "res2net50d"), ("pyramid", "convnext_tiny")],
 )
 def test_variable_names_stay_as_released(name, encoder):
-    _, shapes = variables.shapes(ms.models.build({"name": name, "encoder": encoder}), 32)
+    _, shapes = variables.shapes(ms.models.build(model_settings(name=name, encoder=encoder)), 32)
     layout = files.digest(jax.tree.map(lambda x: x.shape, shapes))
     assert layout == files.read_json(STORED / "layouts.json")[f"{name} {encoder}"]
 
@@ -170,12 +170,12 @@ def test_prepared_data_is_shared_through_a_bucket(bucket, tmp_path, monkeypatch)
 
 def test_models_logs_and_configs_live_in_a_bucket(bucket, trained):
     workdir, model = Workdir(bucket), SavedModel.load(trained)
-    workdir.begin(model.config)
+    workdir.begin(model.spec.settings)
     model.save(bucket / "model")
     logs = Logs(bucket)
     logs.update(Workdir(trained).history())
     logs.close()
-    assert (workdir.resume(tiny()), workdir.history()) == (model.config, Workdir(trained).history())
+    assert (workdir.resume(tiny()), workdir.history()) == (model.spec.settings, Workdir(trained).history())
     assert SavedModel.load(bucket).digest() == model.digest()
     assert len(list((bucket / "tensorboard").iterdir())) == 1
 

@@ -10,6 +10,7 @@ from microseg_jax.tfds_builders import prepare
 import microseg_jax as ms
 from microseg_jax import config
 from microseg_jax.inference.saved_model import SavedModel
+from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.models import variables
 from microseg_jax.training import first_weights
 from microseg_jax.training.devices import Devices
@@ -23,16 +24,16 @@ def test_a_run_starts_from_a_saved_models_network_and_weights(trained, tmp_path)
     cli("train", *UNTRAINED, f"--data={data}", f"--workdir={tmp_path / 'run'}", f"--start-from={trained}")
     before, after = SavedModel.load(trained), SavedModel.load(tmp_path / "run")
     jax.tree.map(np.testing.assert_array_equal, after.variables, before.variables)
-    assert len(after.trained_on) == len(before.trained_on) + 6
+    assert len(after.spec.trained_on) == len(before.spec.trained_on) + 6
 
 
 def test_images_that_the_starting_model_saw_are_never_scored(trained, tmp_path):
     source = shutil.copytree(trained / "model", tmp_path / "source")
     changes = {"model.pretrained": str(source)}
-    data = prepare.prepare(tiny(changes)["data"])
-    (_, seen), *others = data.digests["test"].items()
+    data = prepare.prepare(tiny(changes).data)
+    (_, seen), *others = data.marks["test"].items()
     description = json.loads((source / "config.json").read_text())
-    description["trained_on"] = [seen, next(iter(data.digests["validation"].values()))]
+    description["trained_on"] = [seen, next(iter(data.marks["validation"].values()))]
     (source / "config.json").write_text(json.dumps(description))
     ms.train(tiny(changes | {"train.epochs": 0}), tmp_path / "run")
     shutil.rmtree(source)  # A resumed run remembers.
@@ -40,7 +41,7 @@ def test_images_that_the_starting_model_saw_are_never_scored(trained, tmp_path):
     assert [row["image"] for row in read_csv(tmp_path / "run/per_image.csv")] == [other for other, _ in others]
     last = json.loads((tmp_path / "run/metrics.jsonl").read_text().splitlines()[-1])
     assert last["validation/samples"] == data.size("validation") - 1
-    assert seen in SavedModel.load(tmp_path / "run").trained_on
+    assert seen in SavedModel.load(tmp_path / "run").spec.trained_on
 
 
 def test_another_network_takes_the_encoder_alone(tmp_path):
@@ -51,7 +52,7 @@ def test_another_network_takes_the_encoder_alone(tmp_path):
     source = experiment("pyramid")
     weights = jax.tree.map(lambda x: np.full(x.shape, 7, x.dtype), source.variable_shapes)
     target = experiment("pyramid", width=8, pretrained=str(tmp_path))
-    first = first_weights.make(target, SavedModel(source.config, weights, {}))
+    first = first_weights.make(target, SavedModel(ModelSpec(source.config), weights))
     expected = variables.initialize(target.network, 64, 0)
     for collection, tree in expected.items():
         jax.tree.map(

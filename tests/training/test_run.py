@@ -57,8 +57,8 @@ def test_an_accelerators_way_of_running_gives_the_same_history(tmp_path, monkeyp
     """Plain convolutions, and reports that are read late."""
     gentle = tiny({"train.learning_rate": 0.002})  # Higher rates amplify rounding, which differs between CPUs.
     ms.train(gentle, tmp_path / "cpu")
-    monkeypatch.setattr("microseg_jax.runtime.on_cpu", lambda: False)
-    monkeypatch.setattr("microseg_jax.runtime.compute_dtype", lambda: np.float32)
+    monkeypatch.setattr("microseg_jax.support.runtime.on_cpu", lambda: False)
+    monkeypatch.setattr("microseg_jax.support.runtime.compute_dtype", lambda: np.float32)
     ms.train(gentle, tmp_path / "other")
     for line, expected in zip(*(Workdir(tmp_path / name).history() for name in ("other", "cpu")), strict=True):
         assert line == pytest.approx(expected, abs=0.01)
@@ -83,9 +83,9 @@ def test_a_run_can_be_extended_but_not_shortened(copy, trained):
     [
         ("--config.train.epoch=4", "Did you mean 'train.epochs'"),
         ("--config.model.widht=4", "Did you mean 'model.width'"),
-        ("--config.train.epochs=many", "must be of type int"),
+        ("--config.train.epochs=many", "must be a valid integer"),
         ("--config.data.image_size=50", "multiple of 32, such as 64"),
-        ("--config.parallel=pamp", "jit, pmap"),
+        ("--config.parallel=pamp", "'jit' or 'pmap'"),
         ("--config.train.accumulate=3", "nearest that does is 9"),
         ("--config=demoo", "Did you mean 'demo'"),
         ("--config.seed=5", "belongs to another config: seed is 0 there and 5 here"),
@@ -107,8 +107,8 @@ def test_a_typo_in_a_config_file_is_named(tmp_path):
 
 
 def test_a_demo_config_takes_a_folder(tmp_path):
-    data = config.load("tvnet_demo", {"data.path": tmp_path})["data"]
-    assert (data["name"], data["options"]) == ("image_folder", {})
+    data = config.load("tvnet_demo", {"data.path": tmp_path}).data
+    assert (data.name, data.options) == ("image_folder", {})
 
 
 def test_a_folder_of_other_results_is_not_taken_over(tmp_path):
@@ -141,10 +141,10 @@ def test_too_little_data_is_explained(tmp_path):
 @pytest.mark.parametrize("name", config.shipped())
 def test_shipped_configs_and_their_variants_load(name):
     shipped = config.load(name)
-    assert config.load(json.loads(json.dumps(shipped))) == config.load(ms.load_config(name)) == shipped
-    for variant in shipped["sweep"]["variants"] or [{}]:
+    assert config.load(json.loads(json.dumps(config.as_dict(shipped)))) == config.load(ms.load_config(name)) == shipped
+    for variant in shipped.sweep.variants or [{}]:
         settings = config.load(shipped, {key: value for key, value in variant.items() if key != "name"})
-        assert ms.models.build(settings["model"])
+        assert ms.models.build(settings.model)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_shipped_configs_and_their_variants_load(name):
     ],
 )
 def test_learning_rates(name, rates):
-    schedule = optimizer.schedule(config.load(name)["train"], 10)
+    schedule = optimizer.schedule(config.load(name).train, 10)
     assert {step: float(schedule(step)) for step in rates} == pytest.approx(rates, rel=1e-4, abs=1e-9)
 
 
@@ -188,7 +188,7 @@ def test_the_last_steps_are_upright(share, alike):
 
 
 def test_the_encoder_moves_at_its_own_rate_in_bfloat16(monkeypatch):
-    monkeypatch.setattr("microseg_jax.runtime.compute_dtype", lambda: jax.numpy.bfloat16)
+    monkeypatch.setattr("microseg_jax.support.runtime.compute_dtype", lambda: jax.numpy.bfloat16)
     changes = {
         "model": {"name": f"{__file__}:Plain", "encoder": ""},
         "train": {"encoder_rate": 0.1, "warmup_epochs": 0},

@@ -36,7 +36,7 @@ def test_a_sweep_is_paired_survives_a_failure_and_resumes(tmp_path):
     assert "Failed: broken" in (tmp_path / "report.html").read_text()
 
     before = snapshot(tmp_path / "runs")
-    config["sweep"]["variants"].pop(1)
+    config = tiny({"sweep": {"variants": variants[:1] + variants[2:], "seeds": [0, 1]}})
     assert ms.sweep(config, tmp_path).count("\n") == 5
     assert snapshot(tmp_path / "runs") == before
     before = snapshot(tmp_path)

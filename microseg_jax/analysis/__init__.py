@@ -1,0 +1,1 @@
+"""What `predict` makes of objects: measurements, the results folder and its tables."""

@@ -1,0 +1,1 @@
+"""Labelled images, from a folder to training batches."""

@@ -1,0 +1,46 @@
+"""How a user's own folder is read: the `check` command, which `train` runs too."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from microseg_jax.datasets import pairing, splits
+from microseg_jax.datasets.survey import Survey, raise_problems, survey
+from microseg_jax.settings import Data
+from microseg_jax.support.errors import UserError
+
+
+def check_folder(settings: Data) -> tuple[Survey, list[str]]:
+    """The survey, and each example's split."""
+    root = Path(settings.path)
+    found = survey(root, pairing.pair_folder(root), settings)
+    try:
+        assigned, notes = splits.assign(found.examples, settings.split_seed, settings.group)
+    except UserError as error:
+        assigned, notes = ["train"] * len(found.examples), []
+        found.problems.append(str(error))
+    found.notes += [] if found.problems else notes
+    return found, assigned
+
+
+def report(settings: Data, wants_json: bool) -> None:
+    """Prints how the data is read, and raises if it has problems."""
+    found, assigned = check_folder(settings)
+    print(json.dumps(as_json(found, assigned), indent=1) if wants_json else "\n".join(found.notes))
+    raise_problems(found.problems)
+
+
+def as_json(found: Survey, assigned: list[str]) -> dict[str, Any]:
+    pairs = [
+        {
+            "image": str(example.pair.image),
+            "mask": str(example.pair.mask),
+            "plane": example.position,
+            "height": example.height,
+            "width": example.width,
+            "foreground_pixels": example.foreground_pixels,
+            "split": split,
+        }
+        for example, split in zip(found.examples, assigned, strict=True)
+    ]
+    return {"pairs": pairs, "problems": found.problems, "notes": found.notes}

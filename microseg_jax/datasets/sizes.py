@@ -1,0 +1,30 @@
+"""How large a frame's objects are, which decides the scale that a network should see it at."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from microseg_jax.annotation import Annotation
+
+_MEASURED_OBJECTS = 25  # Of a frame, for the width, which is the costly part.
+
+
+class ObjectSizes(NamedTuple):
+    diameter: float = 0  # In pixels, of a disc with the object's area.
+    share: float = 0  # The diameter, as a share of the frame's side.
+    width: float = 0  # In pixels, of the largest disc inside.
+
+
+def typical(annotation: Annotation) -> ObjectSizes | None:
+    """The medians over a frame's objects, if it has any."""
+    if not annotation.count:
+        return None
+    diameter = float(np.median(2 * np.sqrt(annotation.areas() / math.pi)))
+    boxes = list(enumerate(ndimage.find_objects(annotation.instances), start=1))
+    bodies = (
+        annotation.instances[box] == number for number, box in boxes[:: math.ceil(len(boxes) / _MEASURED_OBJECTS)]
+    )
+    width = np.median([2 * ndimage.distance_transform_edt(np.pad(body, 1)).max() for body in bodies])
+    return ObjectSizes(diameter, diameter / math.sqrt(annotation.instances.size), float(width))

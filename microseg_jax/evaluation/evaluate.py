@@ -1,0 +1,158 @@
+"""Scores a model on labelled frames."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from microseg_jax import config, trust
+from microseg_jax.analysis.result import uncertainty_of
+from microseg_jax.annotation import Annotation
+from microseg_jax.datasets import likeness
+from microseg_jax.datasets.frames import Dataset, Frame
+from microseg_jax.datasets.splits import SPLITS
+from microseg_jax.evaluation import score_files
+from microseg_jax.formats import intensity
+from microseg_jax.formats import view as preprocess
+from microseg_jax.inference.segmenter import Segmenter
+from microseg_jax.inference.spec import ModelSpec
+from microseg_jax.metrics.scores import ImageScore, score_image
+from microseg_jax.reporting import run_report
+from microseg_jax.settings import Data, Score, Settings
+from microseg_jax.support import console, files, threads
+from microseg_jax.support.errors import UserError
+from microseg_jax.tfds_builders import prepare
+
+Place = tuple[str, int]  # A split, and a frame's index in it.
+
+_KEPT_FOR_OTHER_DATA = {"channel", "group", "split_seed", "image_size", "tiles", "scale"}
+
+
+def evaluate(
+    model: files.PathLike | None,
+    out: files.PathLike,
+    data: files.PathLike = "",
+    split: str = "test",
+    foreground: str = "",
+    *,
+    images: files.PathLike = "",
+    masks: files.PathLike = "",
+    unlabelled: str = "",
+    channel: int | None = None,
+    group: str = "",
+    trust_code: bool = False,
+    **options: Any,
+) -> dict[str, float]:
+    """Scores a model on labelled images, and writes the scores and a report.
+
+    Args:
+        model: a workdir, the `model/` folder in it, or None for the bundled model.
+        out: the folder for the scores.
+        data: a folder of images and masks. Without it, or `images` and `masks`, the model's own dataset.
+        split: "train", "validation", "test" or "all".
+        foreground, images, masks, unlabelled, channel, group: as the flags of these names. The model remembers its own.
+        trust_code: let the model import the code, and fetch the data, that it names.
+        options: as for `Segmenter.load`.
+
+    Returns:
+        The scores, as in metrics.json.
+    """
+    score_files.refuse_taken(out)
+    segmenter = Segmenter.load(model, trust_code, **options)
+    given = {"path": data, "images": images, "masks": masks, "foreground": foreground, "unlabelled": unlabelled}
+    given_too = {"channel": channel, "group": group}
+    settings = _settings_for(segmenter.spec, {k: v for k, v in (given | given_too).items() if v not in (None, "")})
+    if not (trust_code or settings.data.path):
+        trust.refuse(f"The model {model}", trust.fetches({"data": settings.data.model_dump()}))
+    dataset = prepare.prepare(settings.data)
+    for note in dataset.notes:
+        console.say(note)
+    places = _unseen_places(dataset, split, segmenter.spec.trained_on)
+    scored = dict(score_frames(segmenter, dataset, places, settings.score))
+    if not scored:
+        raise UserError(f"The {split} split has no image to score. Pass --split=all to use every pair.")
+    metrics = score_files.write(out, list(scored.values()))
+    page = run_report.render(settings, dataset.credit, split_results(segmenter, dataset, split, scored, metrics))
+    score_files.write_report(out, page)
+    console.say(f"{split.title()}: {score_files.headline(metrics)}. Scores and report are in {out}.")
+    return metrics
+
+
+def score_frames(
+    segmenter: Segmenter, dataset: Dataset, places: Sequence[Place], settings: Score
+) -> Iterator[tuple[Place, ImageScore]]:
+    def score(place: Place) -> tuple[Place, ImageScore | None]:
+        frame = dataset.frame(*place)
+        if not (settings.empty_frames or frame.annotation.count):
+            return place, None
+        truth = frame.annotation
+        if settings.size:
+            truth = Annotation.of_mask(preprocess.resize(truth.mask, (settings.size,) * 2))
+        probability = segmenter.probability(frame.pixels, truth.instances.shape)
+        found = Annotation.of_mask(probability > 0.5)
+        return place, score_image(frame.name, found, truth, probability, frame.category, settings.stacked)
+
+    for place, found in console.progress(threads.ordered_map(score, places), "Scoring", total=len(places)):
+        if found:
+            yield place, found
+
+
+def split_results(
+    segmenter: Segmenter, dataset: Dataset, split: str, scored: Mapping[Place, ImageScore], metrics: dict[str, float]
+) -> run_report.Results:
+    """What the report shows of a split: its scores, and its best and worst frames."""
+    ranked = sorted(scored, key=lambda place: (scored[place].pixels.scores()["dice"], scored[place].name))
+    worst = ranked[: min(4, (len(ranked) + 1) // 2)]
+    best = [place for place in ranked[len(worst) :] if scored[place].objects.true][:-5:-1]
+
+    def examples(places: Iterable[Place]) -> list[run_report.Example]:
+        return [example(segmenter, dataset.frame(*place)) for place in places]
+
+    return run_report.Results(split, metrics, list(scored.values()), examples(best), examples(worst))
+
+
+def example(segmenter: Segmenter, frame: Frame) -> run_report.Example:
+    probability = segmenter.probability(frame.pixels)
+    return run_report.Example.draw(
+        frame.name,
+        intensity.for_display(frame.pixels),
+        frame.annotation.mask,
+        probability > 0.5,
+        uncertainty_of(probability),
+    )
+
+
+def _unseen_places(dataset: Dataset, split: str, trained_on: Sequence[str]) -> list[Place]:
+    """A test or a validation leaves out the frames that the model was trained on. Other splits only count them."""
+    chosen = [name for name in SPLITS if split in (name, "all")]
+    marks = {(name, i): mark for name in chosen for i, mark in enumerate(dataset.marks.get(name, {}).values())}
+    seen = dict(zip(marks, likeness.among(list(marks.values()), trained_on), strict=True))
+    held_out = split not in ("train", "all")
+    if count := sum(seen.values()):
+        fate = "; they are left out" if held_out else ""
+        console.say(f"The model was trained on {count} of these images, or on near-copies of them{fate}.")
+    return [place for place in marks if not (held_out and seen[place])]
+
+
+def _settings_for(spec: ModelSpec, given: Mapping[str, Any]) -> Settings:
+    """A copy of the model's own dataset keeps its split and its way of scoring; any other folder is read plainly."""
+    trained = spec.settings
+    changes = {"cache": "", **given}
+    if given.keys() & {"path", "images", "masks"}:
+        changes = {"path": "", "images": "", "masks": ""} | changes
+    settings = config.load(trained, {"data": changes})
+    if _is_same_dataset(trained.data, settings.data):
+        return settings
+    plain = config.load({})
+    kept = trained.data.model_dump(include=_KEPT_FOR_OTHER_DATA)
+    if spec.class_names:
+        kept["foreground"] = "classes"
+    other = config.as_dict(trained) | {"data": plain.data.model_dump() | kept, "score": plain.score.model_dump()}
+    return config.load(other, {"data": changes})
+
+
+def _is_same_dataset(trained: Data, given: Data) -> bool:
+    if (given.path, given.images, given.masks) == (trained.path, trained.images, trained.masks):
+        return True
+    if given.path and prepare.BUILDERS[trained.name].recognises(Path(given.path)):
+        return True
+    return given.name == trained.name == "image_folder" and prepare.fingerprint(given) == trained.fingerprint

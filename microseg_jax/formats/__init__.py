@@ -1,0 +1,1 @@
+"""Files to arrays: image formats, masks, and the intensity rule."""

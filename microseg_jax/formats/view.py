@@ -1,0 +1,56 @@
+"""From a frame to a network's input, the same way in training and in prediction."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from microseg_jax.settings import Data
+
+_IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+_IMAGENET_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """How a network sees a frame: squeezed whole into a square of `size`, or as tiles of `size` at `scale`."""
+
+    size: int
+    tiles: bool = False
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, data: Data) -> "View":
+        return cls(data.image_size, data.tiles, data.scale)
+
+    def shape(self, height: int, width: int) -> tuple[int, int]:
+        if not self.tiles:
+            return self.size, self.size
+        return max(round(height * self.scale), 1), max(round(width * self.scale), 1)
+
+    def __call__(self, frame: np.ndarray) -> np.ndarray:
+        """An image or a mask as the network sees it, mirrored outward where it is smaller than a tile."""
+        frame = resize(frame, self.shape(*frame.shape[:2]))
+        padding = [(0, max(self.size - side, 0)) for side in frame.shape[:2]] + [(0, 0)] * (frame.ndim - 2)
+        return np.pad(frame, padding, mode="symmetric") if np.any(padding) else frame
+
+
+def resize(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Bilinear and antialiased, for uint8 RGB, float32 maps, and boolean masks, which are cut at half."""
+    if array.shape[:2] == shape:
+        return array
+    if array.dtype == bool:
+        return resize(array * np.uint8(255), shape) > 127
+    return np.asarray(Image.fromarray(array).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
+def normalize(rgb: Any, dtype: Any) -> Any:
+    """Values from 0 to 255, [..., 3] -> ImageNet's zero mean and unit deviation."""
+    return ((rgb.astype(np.float32) - _IMAGENET_MEAN) / _IMAGENET_DEVIATION).astype(dtype)
+
+
+def tile_starts(length: int, size: int, overlap: int = 0) -> list[int]:
+    """The fewest evenly spaced tiles that cover `length` with at least this overlap."""
+    count = 1 + max(-(-(length - size) // (size - overlap)), 0)
+    return np.linspace(0, max(length - size, 0), count).round().astype(int).tolist()

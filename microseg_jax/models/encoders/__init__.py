@@ -1,0 +1,1 @@
+"""Feature extractors that every network accepts, and their ImageNet weights."""

@@ -1,0 +1,52 @@
+"""Sets JAX up for this machine."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from microseg_jax.support import files
+
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    # Leaves convolutions to Eigen, whose weight gradients are up to four times as fast as YNNPACK's.
+    "cpu": {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"},
+    # Launches a step's thousands of small kernels as one CUDA graph, convolutions included.
+    "gpu": {
+        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION",
+        "xla_gpu_graph_min_graph_size": 1,
+    },
+}
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` with this platform's fastest compiler options, and compiled programs kept between runs."""
+    return jax.jit(function, compiler_options=_compiler_options(), **options)
+
+
+def enable_compilation_cache() -> None:
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_dir() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@functools.cache
+def _compiler_options() -> dict[str, Any]:
+    enable_compilation_cache()
+    options = _COMPILER_OPTIONS.get(jax.default_backend(), {})
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:  # XLA's options come and go between versions.
+        return {}
+    return options
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def compute_dtype() -> DTypeLike:
+    """The type of activations. Weights and losses are always float32."""
+    return jnp.float32 if on_cpu() else jnp.bfloat16  # bfloat16 is slower on most CPUs.

@@ -1,0 +1,66 @@
+import math
+
+import numpy as np
+import pytest
+from helpers import ellipse
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import spatial, special
+
+from microseg_jax.analysis import measurements
+from microseg_jax.annotation import Annotation
+from microseg_jax.tasks import watershed
+
+
+def measure(mask, pixel_size=None, min_area=0):
+    found = Annotation.of_mask(mask)
+    return measurements.measure(found.keep(found.areas() >= min_area).instances, np.full(mask.shape, 0.75), pixel_size)
+
+
+@given(st.floats(15, 70), st.floats(0.25, 1), st.floats(0, 180))
+def test_ellipses_match_their_closed_forms(a, ratio, degrees):
+    b = max(a * ratio, 8)
+    (found,) = measure(ellipse((160, 170), (78.3, 85.6), a, b, degrees), pixel_size=0.5)
+    area, perimeter = math.pi * a * b, 4 * a * special.ellipe(1 - (b / a) ** 2)
+    assert found.area == pytest.approx(area / 4, rel=0.02)
+    assert found.perimeter == pytest.approx(perimeter / 2, rel=0.035)
+    assert (found.length, found.width) == pytest.approx((a, b), abs=0.75)
+    assert found.circularity == pytest.approx(4 * math.pi * area / perimeter**2, abs=0.05)
+    assert (found.centroid_y, found.centroid_x) == pytest.approx((78.3, 85.6), abs=0.3)
+    assert (found.unit, found.confidence, found.touches_border) == ("um", 0.75, False)
+
+
+@pytest.mark.parametrize("radius", [3, 7])
+@pytest.mark.parametrize("shape", ["slight bend", "half circle", "nearly closed", "wave"])
+def test_a_curled_body_is_measured_along_itself(shape, radius):
+    t = np.linspace(0, 1, 2000)
+    turn = {"slight bend": 1.5, "half circle": math.pi, "nearly closed": 5.5}.get(shape, 0) * t + 0.4
+    line = (
+        np.c_[70 + 25 * np.sin(9 * t), 15 + 115 * t] if shape == "wave" else 75 + 50 * np.c_[np.sin(turn), np.cos(turn)]
+    )
+    body = spatial.KDTree(line).query(np.indices((150, 150)).transpose(1, 2, 0))[0] <= radius
+    (found,) = measure(body)
+    assert found.length == pytest.approx(np.linalg.norm(np.diff(line, axis=0), axis=1).sum() + 2 * radius, rel=0.04)
+    assert found.width == pytest.approx(2 * radius, abs=1.2)
+
+
+def test_a_pixel_a_line_and_a_rectangle():
+    mask = np.zeros((30, 60), bool)
+    mask[0, 0] = mask[3, 5:25] = mask[10:20, 10:50] = True
+    found = measure(mask)
+    assert [(row.area, row.length, row.touches_border) for row in found] == [
+        (1, 1, True),
+        (20, 20, False),
+        (400, 40, False),
+    ]
+    assert [row.width for row in found] == pytest.approx([1, 1, 10], abs=0.5)
+    assert [(row.object, row.area) for row in measure(mask, min_area=20)] == [(1, 20), (2, 400)]
+
+
+def test_touching_objects_count_as_one_unless_split():
+    shape = (120, 140)
+    mask = ellipse(shape, (30, 40), 20, 20) | ellipse(shape, (30, 74), 18, 18) | ellipse(shape, (90, 70), 55, 9, 12)
+    assert len(measure(mask)) == 2
+    labels = watershed.split_touching(Annotation.of_mask(mask)).instances
+    assert sorted(labels[[30, 30, 90], [40, 74, 70]]) == [1, 2, 3] == np.unique(labels)[1:].tolist()
+    assert np.array_equal(labels > 0, mask)

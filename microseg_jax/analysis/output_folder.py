@@ -42,6 +42,19 @@ def is_product(folder: Path) -> bool:
     return folder.name in PRODUCTS and is_output(folder.parent)
 
 
+def current_predictions(folder: Path) -> dict[Path, Path]:
+    """Each current result's mask path, and the file that best holds its objects."""
+    paths = sorted((folder / RECORDS / "done").rglob("[!.]*.json"), key=lambda path: path.stat().st_mtime_ns)
+    records = [Record(**files.read_json(path)) for path in paths]
+    found = {}
+    for record in records:
+        if record.settings == records[-1].settings and Path(record.source).exists():
+            for row in record.images:
+                labels = f"labels/{row['mask'].removeprefix('masks/').removesuffix('.png')}.tif"
+                found[folder / row["mask"]] = folder / (labels if labels in record.files else row["mask"])
+    return dict(sorted(found.items()))
+
+
 class OutputFolder:
     def __init__(self, root: Path, inputs: Sequence[Input]) -> None:
         self.root = root

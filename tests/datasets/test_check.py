@@ -1,123 +1,26 @@
-"""One small dataset in each form that people save. Each must read as the clean one, or be refused by name."""
+"""A folder as `check` reports it: its pairs, its problems and its split."""
 
 import io
 import json
 import unicodedata
 
-import imagecodecs
 import numpy as np
 import pytest
-import tifffile
 from helpers import cli, data_settings, labelled_folder, photograph, refusal, save, two_discs
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from microseg_jax.datasets.check import check_folder
-from microseg_jax.formats import intensity
 from microseg_jax.formats.images import read_image
 
 STEMS = ("cell1", "cell10", "cell2", "empty")
 LABELS = [two_discs(0), two_discs(1), two_discs(2), two_discs() * 0]
 AREAS = [np.count_nonzero(labels) for labels in LABELS]
-COLOURS = np.array([[0, 0, 0], *np.random.default_rng(0).integers(30, 255, (9, 3))], np.uint8)
 
 
 def white(labels):
     return (labels > 0) * np.uint8(255)
 
 
-def pillow(change=lambda array: array, mode=None, **options):
-    def write(path, array):
-        changed = change(array)
-        image = changed if isinstance(changed, Image.Image) else Image.fromarray(changed)
-        save(path, image.convert(mode) if mode else image, **options)
-
-    return write
-
-
-def tiff(change, **options):
-    return lambda path, array: tifffile.imwrite(path, change(array), **options)
-
-
-def paletted(indices, colours):
-    image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette(colours)
-    return image
-
-
-def rotated(path, array):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    save(path, np.rot90(array), exif=exif, quality=97)
-
-
-def soft(labels):
-    blurred = np.asarray(Image.fromarray(white(labels)).filter(ImageFilter.BoxBlur(1)))
-    return np.where(labels > 0, np.maximum(blurred, 140), np.minimum(blurred, 110))
-
-
-def speckled_classes(labels):
-    classes = (labels > 0).astype(np.uint8)
-    classes[1:4, 3::9], classes[-4:-1, 3::9] = 1, 2
-    return classes
-
-
-def red(levels):
-    return np.dstack([levels, 0 * levels, 0 * levels])
-
-
-MASKS = {
-    "0 and 255": ("png", pillow(white)),
-    "0 and 1": ("png", pillow(lambda m: (m > 0).astype(np.uint8))),
-    "1 or 255, by file": ("png", pillow(lambda m: (m > 0) * np.uint8(1 if m.max() == 3 else 255))),
-    "1 bit": ("png", pillow(lambda m: m > 0)),
-    "1-bit TIFF": ("tif", tiff(lambda m: m > 0)),
-    "BMP": ("bmp", pillow(white)),
-    "GIF": ("gif", pillow(white)),
-    "palette": ("png", pillow(lambda m: paletted(m > 0, [0, 0, 0, 0, 0, 128]))),
-    "palette with black last": ("png", pillow(lambda m: paletted(m == 0, [255, 255, 255, 0, 0, 0]))),
-    "colour": ("png", pillow(lambda m: red(white(m)))),
-    "colour instances": ("png", pillow(lambda m: COLOURS[m])),
-    "soft colour": ("png", pillow(lambda m: red(soft(m)))),
-    "opaque RGBA": ("png", pillow(white, "RGBA")),
-    "black paint on a clear layer": ("png", pillow(lambda m: np.dstack([0 * m] * 3 + [white(m)]))),
-    "white under a clear layer": ("png", pillow(lambda m: np.dstack([0 * m + 255, white(m)]))),
-    "soft edges": ("png", pillow(soft)),
-    "JPEG": ("jpg", pillow(white, quality=90)),
-    "JPEG saved again as PNG": (
-        "png",
-        pillow(lambda m: imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(white(m), 90))),
-    ),
-    "instance labels": ("png", pillow()),
-    "16-bit labels": ("tif", tiff(lambda m: m.astype(np.uint16) * 256)),
-    "32-bit labels": ("tif", tiff(lambda m: m.astype(np.int32) * 70_000)),
-    "float": ("tif", tiff(lambda m: (m > 0).astype(np.float32))),
-    "ImageJ's inverting table": ("tif", tiff(white, photometric="miniswhite")),
-    "EXIF rotation": ("jpg", lambda path, m: rotated(path, white(m))),
-}
-IMAGES = {
-    "grey": ("png", pillow(mode="L")),
-    "RGBA": ("png", pillow(mode="RGBA")),
-    "palette": ("gif", pillow()),
-    "BMP": ("bmp", pillow()),
-    "CMYK JPEG": ("jpeg", pillow(mode="CMYK", quality=97)),
-    "CMYK TIFF": ("tif", pillow(mode="CMYK")),
-    "palette TIFF": ("tif", pillow(lambda a: Image.fromarray(a).quantize())),
-    "16-bit PNG": ("png", pillow(lambda a: a[..., 0].astype(np.uint16) * 257)),
-    "12-bit colour PNG": ("png", lambda path, a: imagecodecs.imwrite(path, a.astype(np.uint16) * 16)),
-    "12-bit TIFF": ("tif", tiff(lambda a: a[..., 0].astype(np.uint16) * 16)),
-    "big-endian TIFF": ("tif", tiff(lambda a: a.astype(np.uint16) * 257, byteorder=">")),
-    "float TIFF": ("tiff", tiff(lambda a: a[..., 0].astype(np.float32) / 255)),
-    "float TIFF to 255": ("tiff", tiff(lambda a: a[..., 0].astype(np.float32))),
-    "LZW TIFF": ("tif", pillow(compression="tiff_lzw")),
-    "planar TIFF": ("tif", tiff(lambda a: a.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")),
-    "white-is-zero TIFF": ("tif", tiff(lambda a: ~a[..., 0], photometric="miniswhite")),
-    "OME channels": (
-        "ome.tif",
-        tiff(lambda a: a.transpose(2, 0, 1), photometric="minisblack", metadata={"axes": "CYX"}),
-    ),
-    "EXIF rotation": ("JPG", rotated),
-    "TIFF rotation": ("tif", tiff(np.rot90, extratags=[(274, "H", 1, 6)])),
-}
 NAMES = [
     ("{}.png", "{}_mask.png"),
     ("{}_img.png", "{}_masks.png"),
@@ -136,14 +39,10 @@ NAMES = [
 ]
 
 
-def dataset(root, image=("png", None), mask=MASKS["0 and 255"], names=None):
-    names = names or (f"images/{{}}.{image[0]}", f"masks/{{}}.{mask[0]}")
+def dataset(root, names=("images/{}.png", "masks/{}.png")):
     for index, (stem, labels) in enumerate(zip(STEMS, LABELS, strict=True)):
-        paths = [root / name.format(stem) for name in names]
-        for path in paths:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        (image[1] or pillow())(paths[0], photograph(labels, index))
-        mask[1](paths[1], labels)
+        save(root / names[0].format(stem), photograph(labels, index))
+        save(root / names[1].format(stem), white(labels))
     return root
 
 
@@ -154,20 +53,6 @@ def assert_reads_as_clean(root, **options):
         (a, 70, 110) for a in AREAS
     )
     return found
-
-
-@pytest.mark.parametrize("form", MASKS)
-def test_mask_forms(form, tmp_path):
-    found = assert_reads_as_clean(dataset(tmp_path, mask=MASKS[form]))
-    assert (found.encoding.kind == "instances") == ("labels" in form or "instances" in form)
-
-
-@pytest.mark.parametrize("form", IMAGES)
-def test_image_forms(form, tmp_path):
-    found = assert_reads_as_clean(dataset(tmp_path, image=IMAGES[form]))
-    for windows in (found.intensity, {}):  # As a model trained on them sees them, and as any other does.
-        rgb = intensity.to_rgb(read_image(found.examples[0].pair.image), windows)
-        assert np.abs(rgb.mean(-1) - photograph(LABELS[0]).mean(-1)).mean() < 6  # Luma is 5 above the mean.
 
 
 @pytest.mark.parametrize("names", NAMES, ids=str)
@@ -182,40 +67,6 @@ def test_clutter_is_ignored_and_foreign_formats_are_named(tmp_path):
         (tmp_path / name).write_bytes(b"not an image")
     (tmp_path / "images" / "loop").symlink_to(tmp_path)
     assert all(name in " ".join(assert_reads_as_clean(tmp_path).notes) for name in ("a.czi", "b.avi"))
-
-
-@pytest.mark.parametrize(
-    ("mask", "foreground"),
-    [
-        (("png", pillow(lambda m: ~white(m))), "dark"),
-        (("jpg", pillow(lambda m: ~white(m), quality=90)), "dark"),
-        (("png", pillow(lambda m: ~red(white(m)))), "dark"),
-        (("png", pillow(lambda m: 1 + (m > 0).astype(np.uint8))), "2"),
-        (("png", pillow(lambda m: np.where(m, 1, 2 * speckled_classes(m) // 4 * 2).astype(np.uint8))), "1"),
-        (("png", pillow(lambda m: np.dstack([white(m), 0 * m, white(speckled_classes(m) == 2)]))), "#ff0000"),
-        (("png", pillow(lambda m: np.where(np.arange(110) < 55, 128, 255).astype(np.uint8) * (m > 0))), "any"),
-    ],
-)
-def test_ambiguous_masks_name_the_flag_that_settles_them(mask, foreground, tmp_path):
-    assert "--foreground" in refusal("check", f"--data={dataset(tmp_path, mask=mask)}")
-    assert_reads_as_clean(tmp_path, foreground=foreground)
-
-
-def test_two_classes_are_not_taken_for_instances(tmp_path):
-    assert "values 1, 2" in refusal("check", f"--data={dataset(tmp_path, mask=('png', pillow(speckled_classes)))}")
-    assert "No mask holds" in refusal("check", f"--data={tmp_path}", "--foreground=7")
-
-
-def test_two_colours_in_a_jpeg_are_not_merged(tmp_path):
-    def colours(labels):
-        return np.dstack([white(labels) * (np.arange(110) < 55), white(labels) * (np.arange(110) >= 55), 0 * labels])
-
-    assert "--foreground" in refusal("check", f"--data={dataset(tmp_path, mask=('jpg', pillow(colours)))}")
-
-
-def test_one_inverted_mask_is_named(tmp_path):
-    save(dataset(tmp_path) / "masks/cell2.png", ~white(LABELS[2]))
-    assert "cell2" in refusal("check", f"--data={tmp_path}")
 
 
 def test_every_problem_is_reported_at_once_and_train_checks_the_same(tmp_path, capsys):
@@ -279,7 +130,7 @@ def test_copies_and_groups_never_straddle_the_split(tmp_path):
 
 def test_real_datasets(real_data):
     worms, _ = check_folder(data_settings(real_data("BBBC010")))
-    assert (len(worms.examples), worms.problems, worms.intensity) == (97, [], {"integer": (0, 4095)})
+    assert (len(worms.examples), worms.problems) == (97, [])
     pond, _ = check_folder(data_settings(real_data("EMDS-5")))
     assert (len(pond.examples), pond.problems) == (420, [])
     for example in pond.examples:

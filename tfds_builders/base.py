@@ -1,6 +1,7 @@
 """What all builders share: one record layout, and the way from a surveyed folder to records."""
 
 import collections
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,10 +12,10 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from microseg_jax.annotation import Annotation
-from microseg_jax.datasets import sizes
+from microseg_jax.datasets import likeness, sizes
 from microseg_jax.datasets.frames import encode_annotation
 from microseg_jax.datasets.survey import Example, Survey, raise_problems
-from microseg_jax.formats import listing, masks, tiff
+from microseg_jax.formats import listing, tiff
 from microseg_jax.formats.images import read_planes
 from microseg_jax.settings import Data
 from microseg_jax.support import console, files, threads
@@ -134,29 +135,37 @@ class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
         raise_problems(found.problems)
         assert found.encoding
         self.info.metadata.update(notes=found.notes, intensity=found.intensity)
-        self.info.metadata.update(
-            class_names=found.encoding.class_names, separates_objects=found.encoding.separates_objects
-        )
+        class_names = self.CATEGORIES if self._learns_categories else found.encoding.class_names
+        self.info.metadata.update(class_names=class_names, separates_objects=found.encoding.separates_objects)
         planes = collections.defaultdict(list)
-        for example, split in zip(found.examples, splits, strict=True):
-            planes[split, example.pair].append(example)
+        for example, whole in zip(found.examples, splits, strict=True):
+            for split in [part.split for part in example.parts] or [whole]:
+                planes[split, example.pair].append(example)
         jobs: dict[str, list[Job]] = collections.defaultdict(list)
         for (split, _), examples in planes.items():
-            jobs[split].append(functools.partial(self._read, examples, found))
+            jobs[split].append(functools.partial(self._read, split, examples, found))
         return jobs
 
-    def _read(self, examples: list[Example], found: Survey) -> Iterator[Labelled]:
-        assert found.encoding
-        pair = examples[0].pair
-        images = read_planes(pair.image, self.settings.channel)
-        mask_planes = read_planes(pair.mask) if pair.mask else None
-        for example in examples:
-            labels = Annotation(np.zeros((example.height, example.width), np.int32))
-            if mask_planes:
-                labels = found.encoding.annotation(masks.values_of(next(mask_planes)), example.mask)
-            image = tiff.encode(next(images).pixels) if example.position else pair.image.read_bytes()
-            name = example.name.encode(errors="replace").decode()
-            yield {"name": name, "mark": example.digest, "image": image, "label": self.label(example)}, labels
+    def _read(self, split: str, examples: list[Example], found: Survey) -> Iterator[Labelled]:
+        """The frames that one file gives to `split`."""
+        path = examples[0].pair.image
+        planes = enumerate(read_planes(path, self.settings.channel))
+        for example, truth in zip(examples, found.annotations(examples), strict=True):
+            pixels = next(plane.pixels for number, plane in planes if number == example.plane)
+            name, mark = example.name.encode(errors="replace").decode(), example.mark
+            if part := next((part for part in example.parts if part.split == split), None):
+                name, mark = f"{name} {part.name}", likeness.of_part(mark, part.window, example.shape)
+                pixels, truth = pixels[part.window], truth.crop(*part.window)
+            image = tiff.encode(pixels) if example.position or part else path.read_bytes()
+            label = self.label(example)
+            if self._learns_categories:
+                truth = dataclasses.replace(truth, classes=np.full(truth.count, label, np.int32))
+            yield {"name": name, "mark": mark, "image": image, "label": label}, truth
+
+    @property
+    def _learns_categories(self) -> bool:
+        """Whether each object's class is its frame's category, since the masks themselves hold none."""
+        return bool(self.CATEGORIES) and self.settings.foreground == "classes"
 
 
 def content_digests(root: Path) -> list[tuple[str, str]]:

@@ -68,7 +68,9 @@ class Emds6(FolderBuilder):
                 f"({console.some(missing, 3)}). {self.WHERE} {self.OTHER}"
             )
         pairs = [Pair(paths[image], paths[mask]) for image, mask in wanted.items()]
-        found = survey(root, Pairing(pairs, [], [], []), self.settings)
+        # The masks are binary. An object's class is its image's species.
+        binary = self.settings.model_copy(update={"foreground": ""}) if self._learns_categories else self.settings
+        found = survey(root, Pairing(pairs, [], [], []), binary)
         for example in found.examples:
             example.name = example.pair.image.name
         return found, [assigned[example.name] for example in found.examples]

@@ -13,7 +13,7 @@ from scipy import ndimage
 from microseg_jax.annotation import Annotation
 from microseg_jax.datasets import pairing, splits
 from microseg_jax.datasets.pairing import Pair
-from microseg_jax.datasets.survey import Example, Survey, raise_problems, survey
+from microseg_jax.datasets.survey import Example, Survey, natural, raise_problems, survey
 from microseg_jax.formats import listing, tiff
 from microseg_jax.support.console import some
 from microseg_jax.support.errors import UserError
@@ -87,7 +87,7 @@ def carve_validation(train: list[Example], seed: int) -> dict[str, str]:
     Frames of a video are near-copies, and a run's ends may cut a video, so its neighbours are not trained on.
     Where names tell the video, as in "12_0345", the rest of each cut video is left out instead.
     """
-    ordered = sorted(train, key=lambda example: _natural(example.name))
+    ordered = sorted(train, key=lambda example: natural(example.name))
     runs = [
         run for run in np.array_split(np.arange(len(ordered)), _RUNS) if any(ordered[i].foreground_pixels for i in run)
     ]
@@ -101,8 +101,3 @@ def carve_validation(train: list[Example], seed: int) -> dict[str, str]:
         near = np.isin(videos, videos[held])
     choices = np.where(held, "validation", np.where(near, "", "train")).tolist()
     return {example.name: choice for example, choice in zip(ordered, choices, strict=True)}
-
-
-def _natural(text: str) -> list[Any]:
-    """Sorts "9" before "10"."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]

@@ -14,10 +14,11 @@ def check_folder(settings: Data) -> tuple[Survey, list[str]]:
     """The survey, and each example's split."""
     root = Path(settings.path)
     found = survey(root, pairing.pair_folder(root), settings)
+    assigned, notes = ["train"] * len(found.examples), list[str]()
     try:
-        assigned, notes = splits.assign(found.examples, settings.split_seed, settings.group)
+        if found.encoding:
+            assigned, notes = splits.assign(found, settings)
     except UserError as error:
-        assigned, notes = ["train"] * len(found.examples), []
         found.problems.append(str(error))
     found.notes += [] if found.problems else notes
     return found, assigned
@@ -39,7 +40,9 @@ def as_json(found: Survey, assigned: list[str]) -> dict[str, Any]:
             "height": example.height,
             "width": example.width,
             "foreground_pixels": example.foreground_pixels,
+            "objects": example.objects,
             "split": split,
+            "parts": [vars(part) for part in example.parts],
         }
         for example, split in zip(found.examples, assigned, strict=True)
     ]

@@ -2,13 +2,17 @@
 
 import dataclasses
 import itertools
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from microseg_jax.annotation import Annotation
 from microseg_jax.datasets import likeness
 from microseg_jax.datasets.pairing import Pair, Pairing
+from microseg_jax.datasets.parts import Part
 from microseg_jax.formats import encoding, intensity, masks
 from microseg_jax.formats.images import read_planes
 from microseg_jax.formats.plane import Plane
@@ -24,12 +28,27 @@ class Example:
     pair: Pair
     name: str  # The image's path in the dataset, and its position if it is part of a stack.
     position: str
+    plane: int  # Its number in the file.
     height: int
     width: int
-    digest: str
+    mark: str  # As `likeness.mark` gives it.
     mask: masks.Summary
     levels: Any  # As `intensity.describe` gives them.
     foreground_pixels: int = 0
+    objects: int = 0
+    parts: Sequence[Part] = ()  # If it is divided among the splits.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def digest(self) -> str:
+        return likeness.digest_of(self.mark)
+
+    @property
+    def order(self) -> list[Any]:
+        return natural(self.name)
 
 
 @dataclasses.dataclass
@@ -39,6 +58,23 @@ class Survey:
     intensity: intensity.Rule
     notes: list[str]
     problems: list[str]
+
+    def annotations(self, examples: Sequence[Example]) -> Iterator[Annotation]:
+        """The objects of each of `examples`, which are in the survey's order."""
+        assert self.encoding
+        for pair, planes in itertools.groupby(examples, lambda example: example.pair):
+            wanted = {example.plane: example for example in planes}
+            if pair.mask is None:
+                yield from (Annotation(np.zeros(example.shape, np.int32)) for example in wanted.values())
+                continue
+            for number, plane in enumerate(itertools.islice(read_planes(pair.mask), max(wanted) + 1)):
+                if number in wanted:
+                    yield self.encoding.annotation(masks.values_of(plane), wanted[number].mask)
+
+
+def natural(text: str) -> list[Any]:
+    """A sort key that puts "9" before "10"."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]
 
 
 def survey(root: Path, pairing: Pairing, settings: Data) -> Survey:
@@ -59,13 +95,25 @@ def survey(root: Path, pairing: Pairing, settings: Data) -> Survey:
         )
     except UserError as error:
         problems.append(str(error))
-    if settled and examples:
-        for example in examples:
-            example.foreground_pixels = settled.foreground_pixels(example.mask)
-        empty = sum(not example.foreground_pixels for example in examples)
-        notes.append(f"Masks: {settled.description}. Empty masks: {empty}.")
     rule = intensity.settle([example.levels for example in examples])
-    return Survey(examples, settled, rule, notes + intensity.explain(rule), problems)
+    surveyed = Survey(examples, settled, rule, notes, problems)
+    if settled and examples:
+        _count_objects(surveyed)
+        empty = sum(not example.objects for example in examples)
+        objects = sum(example.objects for example in examples)
+        notes.append(f"Masks: {settled.description}. Objects: {objects}. Empty masks: {empty}.")
+    notes += intensity.explain(rule)
+    return surveyed
+
+
+def _count_objects(found: Survey) -> None:
+    def count(planes: list[Example]) -> None:
+        for example, annotation in zip(planes, found.annotations(planes), strict=True):
+            example.objects, example.foreground_pixels = annotation.count, int(annotation.mask.sum())
+
+    by_file = [list(planes) for _, planes in itertools.groupby(found.examples, lambda example: example.pair)]
+    for _ in console.progress(threads.ordered_map(count, by_file), "Counting", total=len(by_file)):
+        pass
 
 
 def raise_problems(problems: list[str]) -> None:
@@ -90,8 +138,8 @@ def _inspect(root: Path, pair: Pair, channel: int | None) -> tuple[list[Example]
     if pair.mask and len(pictures) != len(summaries):
         return [], [f"{pair.image} has {len(pictures)} planes but {pair.mask} has {len(summaries)}. Label each one."]
 
-    examples = []
-    for (position, size, digest, levels), labelled in itertools.zip_longest(pictures, summaries):
+    examples: list[Example] = []
+    for (position, size, mark, levels), labelled in itertools.zip_longest(pictures, summaries):
         mask_size, summary = labelled or (size, masks.summarise(np.zeros((1, 1), np.uint8), lossy=False))
         if mask_size != size:
             return [], [
@@ -99,7 +147,7 @@ def _inspect(root: Path, pair: Pair, channel: int | None) -> tuple[list[Example]
                 "Export the mask at its image's size."
             ]
         name = f"{pair.image.relative_to(root).as_posix()} {position}".rstrip()
-        examples.append(Example(pair, name, position, size[0], size[1], digest, summary, levels))
+        examples.append(Example(pair, name, position, len(examples), size[0], size[1], mark, summary, levels))
     return examples, []
 
 

@@ -120,3 +120,12 @@ def test_synthetic_frames_are_like_tvmi3k():
     assert 0.1 < np.mean([not found for found in shares]) < 0.35
     assert 2.3 < np.mean([len(found) for found in shares if found]) < 3.7
     assert 0.0002 < np.percentile(np.concatenate(shares), 2) < np.percentile(np.concatenate(shares), 98) < 0.012
+
+
+def test_emds_objects_get_their_species_as_class(tmp_path):
+    dataset = prepared("emds5", emds_copy(tmp_path, emds.split_names(0, 20), nested=False), foreground="classes")
+    assert len(dataset.class_names) == 21
+    for index in (0, 40, 81):
+        frame = dataset.frame("test", index)
+        assert frame.annotation.classes.tolist() == [int(frame.name[7:9]) - 1]
+        assert dataset.class_names[frame.annotation.classes[0]] == frame.category

@@ -1,100 +1,167 @@
 """Brings pixels of any depth to 8-bit RGB.
 
-One window serves a whole dataset and is saved with the model. Stretching each frame by itself would turn
-the noise of an empty one into objects.
+A deep picture is scaled by its own levels, so its gain, offset and number type do not matter. Its window is never
+narrower than a multiple of its noise, so a blank frame stays flat. A model stores the `Look` of its dataset.
 """
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-Rule = Mapping[str, Any]  # "integer" or "float" -> the values shown as black and as white.
+from microseg_jax.formats import fixed_windows, levels
+
+Rule = Mapping[str, Any]  # The fields of a `Look`, or else `fixed_windows`.
+
+_BLANK_SPAN = 12  # In noise deviations. Noise alone spans about 5.
+_ONLY_NOISE = (7, 14)  # Detail, in noise deviations, that is surely noise and that is surely more.
+_LEAST_SPAN_LIMITS = (16, 200)  # Narrower makes snow of noise; wider flattens any picture noisier than the dataset's.
+_SPARSE_SPAN_LIMIT = 64  # What few pixels show may be dust, so it is trusted only this far.
+_SHADING_ROOM = 4  # Shading with no detail on it gets about a quarter of the greys.
+_DISPLAY_SPAN, _DISPLAY_GAIN = 160, 8  # An 8-bit picture is stretched up to this many greys, by this factor at most.
+
+
+@dataclasses.dataclass(frozen=True)
+class Look:
+    """How a picture's levels become greys. The defaults suit models that were trained on 8-bit photographs."""
+
+    low_grey: float = 30.0
+    high_grey: float = 215.0
+    least_span: float = 40.0  # In noise deviations.
+    background: float = 0.7  # Where a blank picture lies, from 0 at `low_grey` to 1 at `high_grey`.
+
+
+_DEEP_LOOK = Look(low_grey=20.0, high_grey=215.0)  # Leaves room for the brightest and darkest 1%.
+_DISPLAY_LOOK = Look(low_grey=5.0, high_grey=235.0, least_span=32.0)
 
 
 def describe(pixels: np.ndarray) -> Any:
-    """What `settle` needs to know of one picture."""
-    pixel_kind = kind(pixels)
-    return (pixel_kind, *value_range(pixels)) if pixel_kind else None
+    """What `settle` needs to know of one picture: the look that it has by itself, or None if it is blank."""
+    pixels = _colours(pixels)
+    found = levels.measure(pixels)
+    low, high, limit = found.low, found.high, _LEAST_SPAN_LIMITS[1]
+    if found.span <= _BLANK_SPAN * found.noise:  # Any objects are too few to move the levels.
+        (low, high), limit = levels.extremes(pixels), _SPARSE_SPAN_LIMIT
+    if high <= low:
+        return None
+    span = min((high - low) / found.noise, limit) if found.noise else limit
+    greys = (low, high) if pixels.dtype == np.uint8 else (_DEEP_LOOK.low_grey, _DEEP_LOOK.high_grey)
+    return [*greys, span, float(np.clip((found.median - low) / (high - low), 0, 1))]
 
 
 def settle(described: Sequence[Any]) -> Rule:
     """The rule for a dataset, as plain data to store with its model."""
-    values: dict[str, list[float]] = {}
-    for pixel_kind, *ends in filter(None, described):
-        values.setdefault(pixel_kind, []).extend(ends)
-    return {name: dataset_window(name, min(found), max(found)) for name, found in values.items()}
+    looks = [Look(*fields) for fields in described if fields]
+    looks = [look for look in looks if look.least_span > _BLANK_SPAN] or looks
+    if not looks:
+        return {}
+    typical = Look(*np.median([dataclasses.astuple(look) for look in looks], axis=0))
+    # Most pictures with objects should be scaled by their levels, not by their noise.
+    least_span = np.clip(np.quantile([look.least_span for look in looks], 0.25), *_LEAST_SPAN_LIMITS)
+    settled = dataclasses.replace(
+        typical, least_span=least_span, high_grey=max(typical.high_grey, typical.low_grey + 1)
+    )
+    return {name: round(float(value), 2) for name, value in dataclasses.asdict(settled).items()}
 
 
 def explain(rule: Rule) -> list[str]:
-    return [f"Intensity: {name} values from {a:g} to {b:g} run from black to white." for name, (a, b) in rule.items()]
+    """A note for the user, where a dataset has deep pictures."""
+    look = _look(rule)
+    if (look.low_grey, look.high_grey) != (_DEEP_LOOK.low_grey, _DEEP_LOOK.high_grey):
+        return []
+    shade = ("dark", "grey", "light")[round(2 * look.background)]
+    return [f"Intensity: each picture deeper than 8 bits is scaled by its own levels. A blank one stays {shade}."]
+
+
+def to_rgb(pixels: np.ndarray, rule: Rule) -> np.ndarray:
+    """[H,W] or [H,W,C] -> uint8 [H,W,3]. Two channels become red and green; a fourth is taken for alpha."""
+    pixels = _colours(pixels)
+    if pixels.dtype == np.uint8:
+        return _three_channels(pixels)
+    found = levels.measure(pixels)
+    window = _window(pixels, found, _look(rule))
+    if fixed := fixed_windows.stored(rule, pixels):
+        misfit = fixed_windows.misfit(rule, fixed, pixels, found)
+        if misfit == 0:
+            return _three_channels(_scale(pixels, fixed, 0.0, np.float32))  # To the bit, as the model was trained.
+        window = _blend(fixed, window, misfit)
+    return _three_channels(_scale(pixels, window, found.median))
 
 
 def for_display(pixels: np.ndarray) -> np.ndarray:
-    """uint8 [H,W,3] for the eye, in overlays and reports."""
-    return to_rgb(pixels, {})
+    """uint8 [H,W,3] with its contrast stretched for the eye, in overlays and reports."""
+    pixels = _colours(pixels)
+    if pixels.shape[-1] == 2:  # Two stains, or a stain and bright field, share no scale.
+        return _three_channels(np.dstack([_stretch(pixels[..., :1]), _stretch(pixels[..., 1:])]))
+    return _three_channels(_stretch(pixels))
 
 
-def kind(pixels: np.ndarray) -> str | None:
-    """None for pixels that need no window."""
-    return None if pixels.dtype in (np.uint8, bool) else "float" if pixels.dtype.kind == "f" else "integer"
+def _stretch(pixels: np.ndarray) -> np.ndarray:
+    found = levels.measure(pixels)
+    if pixels.dtype == np.uint8:
+        wanted = max(found.span * 255 / _DISPLAY_SPAN, _least_span(found, _DISPLAY_LOOK), 255 / _DISPLAY_GAIN)
+        if wanted >= 255:
+            return pixels
+        black = found.low * (255 - wanted) / (255 - found.span)  # Dark pictures stay dark, and light ones light.
+        return _scale(pixels, (black, black + wanted), found.median)
+    least, greatest = levels.extremes(pixels)
+    background = (found.median - least) / (greatest - least) if greatest > least else 0.5
+    look = dataclasses.replace(_DISPLAY_LOOK, background=float(np.clip(background, 0, 1)))
+    return _scale(pixels, _window(pixels, found, look), found.median)
 
 
-def value_range(pixels: np.ndarray) -> tuple[float, float]:
-    """The least and the greatest value, leaving out lone dead or hot pixels."""
-    pixels = _finite(pixels)
-    a, b = (pixels[1:, 1:], pixels[:-1, :-1]) if min(pixels.shape[:2]) > 1 else (pixels, pixels)
-    low, high = sorted((float(np.maximum(a, b).min()), float(np.minimum(a, b).max())))
-    return low, high
+def _look(rule: Rule) -> Look:
+    return Look(**{field.name: rule[field.name] for field in dataclasses.fields(Look) if field.name in rule})
 
 
-def dataset_window(pixel_kind: str, low: float, high: float) -> tuple[float, float]:
-    """The camera's full scale or, where a dataset uses little of that, its own range with room on both sides."""
-    black, white = _full_scale(pixel_kind, low, high)
-    span = high - low
-    if span == 0 or span >= (white - black) / 4:
-        return black, white
-    width = max(2 * span, 255) if pixel_kind == "integer" else 2 * span  # Never more than a grey level a count.
-    black = max(black, (low + high - width) / 2)
-    return black, black + width
+def _least_span(found: levels.Levels, look: Look) -> float:
+    """Wide enough that neither noise nor bare shading looks like objects."""
+    beyond_detail = found.span - _SHADING_ROOM * found.detail
+    only_noise = np.interp(found.detail / found.noise, _ONLY_NOISE, (1, 0)) if found.noise else 0
+    shading = max(beyond_detail, float(only_noise) * (found.span - found.detail))
+    return max(look.least_span * found.noise, _SHADING_ROOM * shading)
 
 
-def to_rgb(pixels: np.ndarray, windows: Rule) -> np.ndarray:
-    """[H,W] or [H,W,C] -> uint8 [H,W,3]. Two channels become red and green; a fourth is taken for alpha."""
+def _window(pixels: np.ndarray, found: levels.Levels, look: Look) -> tuple[float, float]:
+    """The values shown as black and as white."""
+    span = max(found.span, _least_span(found, look))
+    if span == 0:  # Flat, with no noise: all that can set a scale is the few pixels that differ.
+        least, greatest = levels.extremes(pixels)
+        span = greatest - least or abs(found.median) or 1.0
+    low = found.low - look.background * (span - found.span)
+    step = span / (look.high_grey - look.low_grey)
+    return low - look.low_grey * step, low + (255 - look.low_grey) * step
+
+
+def _blend(first: tuple[float, float], second: tuple[float, float], share: float) -> tuple[float, float]:
+    """The window whose greys lie `share` of the way from the first's to the second's."""
+    gains = np.array([1 - share, share]) / [first[1] - first[0], second[1] - second[0]]
+    black = float(np.average([first[0], second[0]], weights=gains))
+    return black, black + float(1 / gains.sum())
+
+
+def _scale(pixels: np.ndarray, window: tuple[float, float], missing: float, precision: type = np.float64) -> np.ndarray:
+    """`missing` stands in for NaN and infinity."""
+    black, white = window
+    scaled = np.empty(pixels.shape, np.uint8)
+    for band in levels.bands(pixels):
+        with np.errstate(over="ignore"):  # What overflows is white or black.
+            values: np.ndarray = pixels[band].astype(precision)
+            if pixels.dtype.kind == "f":
+                values[~np.isfinite(pixels[band])] = missing
+            values -= black
+            values *= 255 / (white - black)
+        scaled[band] = np.rint(values.clip(0, 255, out=values), out=values)
+    return scaled
+
+
+def _colours(pixels: np.ndarray) -> np.ndarray:
     pixels = np.atleast_3d(pixels)[..., :3]
-    if pixels.dtype == bool:
-        pixels = pixels * np.uint8(255)
-    elif pixel_kind := kind(pixels):
-        black, white = _window(pixels, pixel_kind, windows)
-        scaled = np.empty(pixels.shape, np.uint8)
-        for row in range(0, len(pixels), 256):  # In bands, to keep the float copy small.
-            band = (_finite(pixels[row : row + 256]).astype(np.float32) - black) * (255 / (white - black))
-            scaled[row : row + 256] = band.clip(0, 255).round()
-        pixels = scaled
+    return pixels * np.uint8(255) if pixels.dtype == bool else pixels
+
+
+def _three_channels(pixels: np.ndarray) -> np.ndarray:
     if pixels.shape[-1] == 1:
         return np.repeat(pixels, 3, axis=-1)
     return pixels if pixels.shape[-1] == 3 else np.pad(pixels, ((0, 0), (0, 0), (0, 1)))
-
-
-def _window(pixels: np.ndarray, pixel_kind: str, windows: Rule) -> Sequence[float]:
-    """The model's window, unless these pixels plainly come from another scale."""
-    low, high = value_range(pixels)
-    if pixel_kind in windows:
-        black, white = windows[pixel_kind]
-        if black <= high <= white + (white - black) / 2:
-            return black, white
-    return _full_scale(pixel_kind, low, high)
-
-
-def _full_scale(pixel_kind: str, low: float, high: float) -> tuple[float, float]:
-    black = min(low, 0.0)
-    if pixel_kind == "float" and high <= 2:
-        return black, max(high, 1.0)
-    # A dim frame with no contrast is a dark 12-bit one; 8-bit data in a wider type shows contrast.
-    eight_bit = pixel_kind == "float" or high - low >= 96
-    scales = [255.0] * eight_bit + [4095.0, 16383.0, 65535.0, high]
-    return black, next(scale for scale in scales if high <= scale)
-
-
-def _finite(pixels: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(pixels, posinf=0, neginf=0) if pixels.dtype.kind == "f" else pixels

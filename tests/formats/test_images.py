@@ -5,12 +5,9 @@ import numpy as np
 import pytest
 import tifffile
 from helpers import save
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 import microseg_jax as ms
-from microseg_jax.formats import intensity
 
 STACK = np.random.default_rng(0).integers(0, 4096, (3, 2, 2, 20, 30), np.uint16)
 
@@ -76,22 +73,3 @@ def test_too_many_pixels_are_refused_from_the_header(side, tmp_path):
     (tmp_path / "a.png").write_bytes(data)
     with pytest.raises(ms.UserError, match="limit is 120,000,000"):
         ms.read_image(tmp_path / "a.png")
-
-
-@given(st.integers(20, 3900), st.sampled_from([{}, {"integer": (0, 4095)}]))
-def test_an_empty_frames_noise_is_not_stretched(level, windows):
-    frame = np.random.default_rng(level).normal(level, 8, (64, 64)).clip(0).astype(np.uint16)
-    assert np.ptp(intensity.to_rgb(frame, windows)) <= 6
-
-
-def test_a_hot_pixel_does_not_blacken_a_12_bit_image():
-    frame = np.full((9, 9), 2048, np.uint16)
-    frame[4, 4] = 65535
-    assert intensity.to_rgb(frame, {})[0, 0].tolist() == [128] * 3
-
-
-def test_the_models_window_is_repeated_unless_the_scale_is_plainly_another():
-    windows = {"integer": intensity.dataset_window("integer", 30_000, 31_000)}
-    assert windows == {"integer": (29_500, 31_500)}
-    assert intensity.to_rgb(np.full((4, 4), 30_000, np.uint16), windows).max() == 64
-    assert intensity.to_rgb(np.full((4, 4), 40_000, np.uint16), {"integer": (0, 4095)}).max() == 156

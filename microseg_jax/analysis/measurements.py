@@ -1,12 +1,19 @@
-"""Measures objects."""
+"""Measures objects. Those of about one size are stacked, and measured together."""
 
+import collections
 import dataclasses
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-import skimage
 from scipy import ndimage
+
+from microseg_jax.analysis import shapes
+
+Boxes = dict[int, tuple[slice, slice]]  # By the object's number.
+
+_SIZE_STEP = 8  # Boxes are padded to a multiple of this, so that few kinds of stack are needed.
+_STACK_PIXELS = 500_000  # A stack stays in the processor's cache.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,66 +31,57 @@ class Measurement:
     circularity: float
     confidence: float
     touches_border: bool
+    class_name: str | None = None  # The column `class`, which is a reserved word in Python.
+    class_confidence: float | None = None
 
 
 def measure(labels: np.ndarray, probability: np.ndarray, pixel_size: float | None = None) -> list[Measurement]:
-    step = pixel_size or 1.0
-    rows = []
-    for region in skimage.measure.regionprops(labels, cache=False):
-        body = region.image
-        top, left, bottom, right = region.bbox
-        area, perimeter = np.count_nonzero(body), float(skimage.measure.perimeter_crofton(body))
-        length, width = _length_and_width(body)
-        y, x = ndimage.center_of_mass(body)
-        rows.append(
-            Measurement(
-                object=region.label,
-                area=float(area * step**2),
-                perimeter=perimeter * step,
-                length=length * step,
-                width=width * step,
-                unit="um" if pixel_size else "px",
-                centroid_x=float(left + x),
-                centroid_y=float(top + y),
-                circularity=float(min(4 * math.pi * area / perimeter**2, 1)),
-                confidence=float(probability[region.slice][body].mean()),
-                touches_border=min(top, left) == 0 or bottom == labels.shape[0] or right == labels.shape[1],
-            )
-        )
-    return rows
+    rows: list[Measurement] = []
+    for shape, boxes in _stacks(labels):
+        rows += _measure_stack(labels, probability, pixel_size, shape, boxes)
+    return sorted(rows, key=lambda row: row.object)
 
 
-def _coarsened(body: np.ndarray) -> tuple[np.ndarray, int]:
-    """At most a megapixel of a body, with a margin of background, and the stride that was taken."""
-    stride = math.ceil(math.sqrt(body.size / 1e6))
-    coarse = skimage.measure.block_reduce(body, stride, np.any) if stride > 1 else body
-    return np.pad(coarse, 1), stride
+def _stacks(labels: np.ndarray) -> Iterator[tuple[tuple[int, ...], Boxes]]:
+    """A shape with room for a margin, and some boxes that fit it."""
+    by_shape = collections.defaultdict(list)
+    for number, box in enumerate(ndimage.find_objects(labels), start=1):
+        if box:
+            shape = tuple(math.ceil((side.stop - side.start + 2) / _SIZE_STEP) * _SIZE_STEP for side in box)
+            by_shape[shape].append((number, box))
+    for shape, boxes in by_shape.items():
+        count = max(_STACK_PIXELS // math.prod(shape), 1)
+        for start in range(0, len(boxes), count):
+            yield shape, dict(boxes[start : start + count])
 
 
-def _length_and_width(body: np.ndarray) -> tuple[float, float]:
-    """The length along the body, and the diameter of the largest circle inside it."""
-    body, stride = _coarsened(body)
-    depth = ndimage.distance_transform_edt(body)
-    width = max(2 * depth.max() - 0.5, 1.0) if depth.max() > 1 else 1.0
-    points = np.argwhere(body)
-    centred = points - points.mean(0)
-    across, length = np.ptp(centred @ np.linalg.eigh(centred.T @ centred)[1], axis=0) + 1
-    if across > 1.15 * width + 2:  # Bent, so the straight extent falls short. Area over width is right for a ring.
-        length = max(length, _centre_line_length(depth), len(points) / width)
-    return float(length * stride), float(min(width, length) * stride)
-
-
-def _centre_line_length(depth: np.ndarray) -> float:
-    """From tip to tip through the middle, the tips being the two points farthest apart within the body."""
-    inside = depth > 0
-
-    def farthest(start: Any) -> tuple[Any, ...]:
-        distances, _ = skimage.graph.MCP_Geometric(np.where(inside, 1.0, -1)).find_costs([start])
-        return np.unravel_index(np.where(np.isfinite(distances), distances, -1).argmax(), depth.shape)
-
-    head = farthest(np.unravel_index(depth.argmax(), depth.shape))
-    costs = np.where(inside, 1 / np.maximum(depth, 1), -1)
-    path = np.array(skimage.graph.route_through_array(costs, head, farthest(head))[0], float)
-    # Chords about a radius long, because single pixel steps zigzag.
-    corners = np.linspace(0, len(path) - 1, 2 + int(len(path) / max(1.5 * depth.max(), 6))).round().astype(int)
-    return float(np.linalg.norm(np.diff(path[corners], axis=0), axis=1).sum() + 1)
+def _measure_stack(
+    labels: np.ndarray, probability: np.ndarray, pixel_size: float | None, shape: tuple[int, ...], boxes: Boxes
+) -> Iterator[Measurement]:
+    bodies, probability_sums = np.zeros((len(boxes), *shape), bool), np.zeros(len(boxes))
+    for index, (number, box) in enumerate(boxes.items()):
+        body = labels[box] == number
+        bodies[index, 1 : 1 + body.shape[0], 1 : 1 + body.shape[1]] = body
+        probability_sums[index] = np.add.reduce(probability[box], None, float, where=body)
+    area, y, x = shapes.areas_and_centres(bodies)
+    perimeter = shapes.perimeters(bodies)
+    if shapes.is_huge(*body.shape):  # Then it is alone in its stack.
+        length, width = shapes.coarse_length_and_width(body)
+    else:
+        length, width = shapes.lengths_and_widths(bodies)
+    top, left, bottom, right = np.array([(v.start, h.start, v.stop, h.stop) for v, h in boxes.values()]).T
+    step = float(pixel_size or 1)
+    columns = (  # In the order of Measurement's fields.
+        np.array(list(boxes)),
+        area * step**2,
+        perimeter * step,
+        length * step,
+        width * step,
+        np.full(len(boxes), "um" if pixel_size else "px"),
+        left + x - 1,
+        top + y - 1,
+        np.minimum(4 * math.pi * area / perimeter**2, 1),
+        probability_sums / area,
+        (top == 0) | (left == 0) | (bottom == labels.shape[0]) | (right == labels.shape[1]),
+    )
+    return map(Measurement, *(column.tolist() for column in columns))

@@ -1,136 +1,196 @@
-"""The folder that `predict` writes: which name each input gets, and a record of what is done."""
+"""The results folder: its records, its hidden store, and the user's edits to its files."""
 
-import collections
+import contextlib
 import dataclasses
-import re
+import json
+import os
+import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
+import filelock
+
+from microseg_jax.analysis import first_format, records
+from microseg_jax.analysis.ledger import HIDDEN, MISSING, Ledger, content_of
+from microseg_jax.analysis.records import CORRECTABLE, ENDINGS, PlaneRecord, Product, Record
 from microseg_jax.support import files
 from microseg_jax.support.errors import UserError
 
-RECORDS = ".microseg"
-PRODUCTS = ("masks", "overlays", "probability", "uncertainty", "labels", "rois")
-_TABLES = ("objects.csv", "images.csv", "report.html")
-
-
-@dataclasses.dataclass(frozen=True)
-class Input:
-    path: Path
-    relative: PurePosixPath  # Under the folder that the user named.
-
-
-@dataclasses.dataclass
-class Record:
-    """Written after all of an input's files, so it marks that input as done."""
-
-    name: str  # Of its results, with no ending.
-    source: str
-    content: str
-    settings: str
-    files: list[str] = dataclasses.field(default_factory=list)
-    images: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    objects: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+_DONE, _STORE, _PRESENT = (f"{HIDDEN}/{name}" for name in ("done", "store", "present"))
 
 
 def is_output(folder: Path) -> bool:
-    return (folder / RECORDS).is_dir()
+    return os.path.isdir(folder / HIDDEN)
 
 
 def is_product(folder: Path) -> bool:
-    return folder.name in PRODUCTS and is_output(folder.parent)
+    return folder.name in ENDINGS and is_output(folder.parent)
 
 
 def current_predictions(folder: Path) -> dict[Path, Path]:
-    """Each current result's mask path, and the file that best holds its objects."""
-    paths = sorted((folder / RECORDS / "done").rglob("[!.]*.json"), key=lambda path: path.stat().st_mtime_ns)
-    records = [Record(**files.read_json(path)) for path in paths]
-    found = {}
-    for record in records:
-        if record.settings == records[-1].settings and Path(record.source).exists():
-            for row in record.images:
-                labels = f"labels/{row['mask'].removeprefix('masks/').removesuffix('.png')}.tif"
-                found[folder / row["mask"]] = folder / (labels if labels in record.files else row["mask"])
+    """Each current result's mask path, and the file that best holds its objects. Nothing is written.
+
+    That is a label image of the objects in the tables or, if the user has edited one since, the user's file.
+    """
+    results = OutputFolder(folder)
+    results.read()
+    present, found, seen = results.present(), {}, set()
+    for record in sorted(results.records, key=lambda record: os.path.realpath(record.source) != record.source):
+        real = os.path.realpath(record.source)
+        if (record.settings, record.version) != present or real in seen or content_of(real) != record.content:
+            continue
+        seen.add(real)
+        for plane in record.planes:
+            if best := results.best_file(record, plane):
+                found[folder / record.path("masks", plane.position)] = folder / best
     return dict(sorted(found.items()))
 
 
 class OutputFolder:
-    def __init__(self, root: Path, inputs: Sequence[Input]) -> None:
-        self.root = root
-        places = [(root / name).resolve() for name in PRODUCTS]
-        if inside := [item.path for item in inputs if any(item.path.resolve().is_relative_to(p) for p in places)]:
-            raise UserError(f"The input {inside[0]} lies where results would be written. Choose another --out.")
-        taken = [
-            root / name for name in (*PRODUCTS, *_TABLES) if (root / name).is_file() or any(root.glob(f"{name}/*"))
-        ]
-        if taken and not is_output(root):
-            raise UserError(f"{taken[0]} exists and was not made by `predict`. Choose another --out.")
-        (root / RECORDS).mkdir(parents=True, exist_ok=True)
+    def __init__(self, root: Path) -> None:
+        self.root, self.ledger = root, Ledger(root)
+        self.records: list[Record] = []
+        self.damaged: list[str] = []
+        self._first_format: list[first_format.Converted] = []
+        self._storing = threading.Lock()
 
-    def records(self) -> Iterator[Record]:
-        for path in sorted((self.root / RECORDS / "done").rglob("*.json"), key=lambda path: path.with_suffix("")):
-            yield Record(**files.read_json(path))
+    def read(self) -> None:
+        done = self.ledger.place(f"{_DONE}/any").parent
+        for path in sorted(done.rglob("[!.]*.json")):
+            key = path.relative_to(done).as_posix()
+            try:
+                self.records.append(self._read_record(path, key))
+            except (OSError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError):
+                self.damaged.append(key)
 
-    def record(self, name: str) -> Record | None:
-        path = self._record_path(name)
-        return Record(**files.read_json(path)) if path.exists() else None
+    @contextlib.contextmanager
+    def writing(self, inputs: Sequence[Path]) -> Iterator[None]:
+        """Locks the folder, reads it, and mends what an older release or a killed run has left."""
+        self._refuse_if_unfit(inputs)
+        (self.root / HIDDEN).mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.ledger.place(f"{HIDDEN}/lock")).acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(f"Another command is writing to {self.root}. Wait, or choose another --out.") from None
+        with lock:
+            self.ledger = Ledger(self.root)  # As the lock's last holder left it.
+            self.ledger.compact()
+            self.read()
+            self._mend()
+            yield
+            self._sweep_store()
+            self.ledger.compact()
+
+    def present(self) -> tuple[str, ...]:
+        """The settings and the version that the tables cover."""
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            return tuple(files.read_json(self.ledger.place(_PRESENT)))
+        return first_format.last_settings(self._first_format), first_format.VERSION
+
+    def set_present(self, settings: str, version: str) -> None:
+        files.write_json(self.ledger.place(_PRESENT), [settings, version])
 
     def commit(self, record: Record) -> None:
-        files.write_json(self._record_path(record.name), vars(record))
+        with contextlib.suppress(ValueError):  # On another drive.
+            record.source_from_results = os.path.relpath(record.source, os.path.abspath(self.root))
+        fields = {name: value for name, value in vars(record).items() if name != "key"}
+        text = json.dumps({"format_version": records.FORMAT_VERSION, **fields}, default=vars)
+        files.write(self.ledger.place(f"{_DONE}/{record.key}"), text)
 
-    def discard(self, record: Record) -> None:
-        for path in (self._record_path(record.name), *(self.root / name for name in record.files)):
-            path.unlink(missing_ok=True)
+    def forget(self, record: Record) -> None:
+        for path in record.paths():
+            self.ledger.remove(path)
+        self.ledger.place(f"{_DONE}/{record.key}").unlink(missing_ok=True)
+        self.records.remove(record)
 
-    def names(self, inputs: Sequence[Input]) -> dict[Input, str]:
-        """The shortest names that collide neither with each other nor with earlier results, even ignoring case."""
-        earlier = {record.name: (record.source, record.content) for record in self.records()}
-        by_source = {source: name for name, (source, _) in earlier.items()}
-        moved: dict[str, list[str]] = collections.defaultdict(list)
-        for name, (source, content) in earlier.items():
-            moved[content] += [] if Path(source).exists() else [name]
-        names = {item: by_source[str(item.path)] for item in inputs if str(item.path) in by_source}
-        for item in [item for item in inputs if item not in names] if any(moved.values()) else []:
-            known = moved[files.file_digest(item.path)]
-            if name := next((name for name in _candidates(item) if name in known), ""):
-                names[item] = name
-                known.remove(name)
+    def rename(self, record: Record, name: str) -> None:
+        record.former_name, record.name = record.name, name
+        self.commit(record)
+        self._finish_renaming(record)
 
-        # A stack's planes go into a folder of its name, where frames exported from it may already lie.
-        paths = [*map(PurePosixPath, earlier), *(item.relative for item in inputs)]
-        taken = {str(path.parent).casefold() for path in paths if re.fullmatch(r"([stzp]\d{3,}_?)+", path.stem)}
-        for name, (source, _) in earlier.items():
-            taken |= _claims(name, source)
-        waiting = {item: _candidates(item) for item in inputs if item not in names}
-        while waiting:
-            wishes = {item: next(candidates) for item, candidates in waiting.items()}
-            counts = collections.Counter(name.casefold() for name in wishes.values())
-            for item, name in wishes.items():
-                if counts[name.casefold()] == 1 and not _claims(name, item.path) & taken:
-                    names[item] = name
-                    taken |= _claims(name, item.path)
-                    del waiting[item]
-        return names
+    def store(self, content: bytes, ending: str) -> str:
+        """Keeps a file of our own under its digest, so that a record's files hold until the next one is written."""
+        name = files.bytes_digest(content) + ending
+        with self._storing:  # Blank images give several threads the same bytes.
+            if not self.has(name):
+                files.write(self.stored(name), content)
+        return name
 
-    def _record_path(self, name: str) -> Path:
-        return self.root / RECORDS / "done" / f"{name}.json"
+    def stored(self, name: str) -> Path:
+        return self.ledger.place(f"{_STORE}/{name}")
 
+    def has(self, name: str) -> bool:
+        return bool(name) and self.ledger.state(f"{_STORE}/{name}") == name.partition(".")[0]
 
-def table_name(name: str, source: files.PathLike) -> str:
-    """An input's name in the tables. With its extension, a spreadsheet takes it for neither a number nor a date."""
-    ending = Path(source).suffix
-    return name.removesuffix(ending) + ending
+    def edits(self, record: Record, position: str, plane: PlaneRecord | None) -> dict[Product, str]:
+        """The state of the mask and of the label image, where they were ours and are no longer."""
+        edits = {}
+        for product in CORRECTABLE:
+            path = record.path(product, position)
+            if self.ledger.knows(path) or (plane and product in plane.files and plane.files[product] != MISSING):
+                state = self.ledger.state(path)
+                as_written = plane and product not in plane.corrected and state == plane.files.get(product)
+                if not (as_written or self.ledger.may_replace(path, state)):
+                    edits[product] = state
+        return edits
 
+    def best_file(self, record: Record, plane: PlaneRecord) -> str | None:
+        edits = self.edits(record, plane.position, plane)
+        measured = edits == {product: plane.files.get(product) for product in plane.corrected}
+        if measured and plane.objects and self.has(plane.labels):
+            return f"{_STORE}/{plane.labels}"
+        paths = [record.path(product, plane.position) for product in CORRECTABLE if product in (edits or plane.files)]
+        return next((path for path in reversed(paths) if self.ledger.state(path) != MISSING), None)
 
-def _claims(name: str, source: files.PathLike) -> set[str]:
-    return {name.casefold(), table_name(name, source).casefold()}
+    def _read_record(self, path: Path, key: str) -> Record:
+        if path.is_symlink() or not path.is_file():
+            raise ValueError("A record is a plain file.")
+        data = dict(files.read_json(path))
+        if "format_version" not in data:
+            self._first_format.append(first_format.convert(self.ledger, data, key, path.stat().st_mtime))
+            return self._first_format[-1].record
+        if data["format_version"] > records.FORMAT_VERSION:
+            raise UserError(f"{self.root} was written by a newer release. Upgrade microseg_jax.")
+        record = records.parse(data | {"key": key})
+        beside = os.path.abspath(self.root / record.source_from_results)
+        if beside != record.source and os.path.isfile(beside):
+            is_input = not os.path.exists(record.source) or content_of(beside) == record.content
+            return dataclasses.replace(record, source=beside) if is_input else record
+        return record
 
+    def _refuse_if_unfit(self, inputs: Sequence[Path]) -> None:
+        places = tuple(os.path.join(os.path.realpath(self.root), name, "") for name in ENDINGS)
+        if inside := [path for path in inputs if os.path.realpath(path).startswith(places)]:
+            raise UserError(f"The input {inside[0]} lies where results would be written. Choose another --out.")
+        names = *ENDINGS, *first_format.TABLES
+        taken = [name for name in names if os.path.isfile(self.root / name) or any(self.root.glob(f"{name}/[!.]*"))]
+        if taken and not is_output(self.root):
+            raise UserError(f"{self.root / taken[0]} exists and was not made by `predict`. Choose another --out.")
 
-def _candidates(item: Input) -> Iterator[str]:
-    """The stem, then with its extension, then under its own folder, and at last with a mark of its whole path."""
-    parents = item.path.parts[1 : -len(item.relative.parts)]
-    for folder in ("", *parents[-1:], "/".join(parents[-2:])):
-        yield str(folder / item.relative.with_suffix(""))
-        yield str(folder / item.relative)
-    yield f"{item.relative}-{files.digest(str(item.path))}"
+    def _mend(self) -> None:
+        if self._first_format:
+            self.set_present(*self.present())
+            first_format.claim_tables(self.ledger, self._first_format)
+        for converted in self._first_format:
+            first_format.claim_files(self.ledger, converted.record, self.store)
+            self.commit(converted.record)
+        self._first_format = []
+        for key in self.damaged:
+            first_format.recognise_lost(self.ledger, key.removesuffix(".json"))
+            with contextlib.suppress(OSError):
+                self.ledger.place(f"{_DONE}/{key}").unlink()
+        for record in self.records:
+            if record.former_name:
+                self._finish_renaming(record)
+
+    def _finish_renaming(self, record: Record) -> None:
+        for path, target in zip(record.paths(record.former_name), record.paths(), strict=True):
+            self.ledger.move(path, target)
+        record.former_name = ""
+        self.commit(record)
+
+    def _sweep_store(self) -> None:
+        needed = {name for record in self.records for plane in record.planes for name in plane.stored}
+        for path in self.stored("any").parent.glob("*"):
+            if path.name not in needed and not path.is_dir():
+                path.unlink()

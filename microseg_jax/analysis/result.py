@@ -18,13 +18,32 @@ def uncertainty_of(probability: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """The objects of one image. Maps are [H,W], the input's size."""
+    """The objects that a `Segmenter` found in one image. Every map is [H,W], the size of that image.
+
+    Attributes:
+        labels: 0 for the background, and each object's number, counted from 1.
+        mask: True on any object.
+        objects: A `Measurement` for each object: the columns of objects.csv, with `class_name` for `class`.
+        probability: From 0 to 1, that a pixel belongs to any object.
+        uncertainty: 0 where the model is sure, and 1 where the probability is one half.
+        pixel_size: Micrometres a pixel. Without it, sizes are in pixels.
+        class_names: The classes that the model tells apart, if any.
+        class_confidence: For each object, the probability of its class.
+        annotation: The labels, with each object's index among `class_names`; -1 is an object of no known class.
+
+    Example:
+        >>> labels = np.zeros((8, 8), np.int32)
+        >>> labels[2:4, 1:7] = 1
+        >>> result = Result(Annotation(labels), probability=labels * 0.9, pixel_size=0.5)
+        >>> [(row.area, row.length, row.unit) for row in result.objects]
+        [(3.0, 3.0, 'um')]
+    """
 
     annotation: Annotation
-    probability: np.ndarray  # That a pixel belongs to any object.
-    pixel_size: float | None = None  # Micrometres.
-    class_names: Sequence[str] = ()  # What `annotation.classes` counts in.
-    class_confidence: np.ndarray | None = None  # [objects]: the probability of each one's class.
+    probability: np.ndarray
+    pixel_size: float | None = None
+    class_names: Sequence[str] = ()
+    class_confidence: np.ndarray | None = None
 
     @property
     def labels(self) -> np.ndarray:
@@ -42,4 +61,15 @@ class Result:
     @functools.cached_property
     def objects(self) -> list[measurements.Measurement]:
         """One measurement for each object, in the order of their numbers."""
-        return measurements.measure(self.labels, self.probability, self.pixel_size)
+        rows = measurements.measure(self.labels, self.probability, self.pixel_size)
+        classes, confidences = self.annotation.classes, self.class_confidence
+        if classes is None or not self.class_names:
+            return rows
+        for place, row in enumerate(rows):
+            index = row.object - 1
+            if classes[index] >= 0:
+                confidence = None if confidences is None else float(confidences[index])
+                rows[place] = dataclasses.replace(
+                    row, class_name=self.class_names[classes[index]], class_confidence=confidence
+                )
+        return rows

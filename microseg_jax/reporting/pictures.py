@@ -1,8 +1,9 @@
 """Overlays and thumbnails."""
 
 import base64
+import functools
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import matplotlib
 import numpy as np
@@ -37,20 +38,41 @@ def grey_levels(shares: np.ndarray) -> np.ndarray:
     return scaled.round(out=scaled).astype(np.uint8)
 
 
-def outlined(rgb: np.ndarray, labels: np.ndarray, centres: Sequence[tuple[float, float]]) -> Image.Image:
-    """Each object's outline, and its number at its centre."""
+def outlined(rgb: np.ndarray, labels: np.ndarray, captions: Iterable[tuple[int, float, float]]) -> Image.Image:
+    """Each object's outline, also where it touches another. A caption is a number, and the x and y of its middle."""
     reach = 1 + min(min(labels.shape) // 500, 3)
+    image = Image.fromarray(rgb)
+    image.paste(_OUTLINE, mask=Image.fromarray(_edges(labels, reach)))
+    for number, x, y in captions:
+        # Setting type is slow, so each group of three digits is set once and then stamped.
+        stamps = [_stamp(digits, 6 + 5 * reach) for digits in f"{number:,}".split(",")]
+        width, height = sum(stamp.width - 2 for stamp in stamps) + 2, stamps[0].height
+        left = max(min(round(x - width / 2), image.width - width), 0)
+        top = max(min(round(y - height / 2), image.height - height), 0)
+        for stamp in stamps:
+            image.paste(stamp, (left, top), stamp)
+            left += stamp.width - 2
+    return image
+
+
+def _edges(labels: np.ndarray, reach: int) -> np.ndarray:
     edge = np.zeros(labels.shape, bool)
     for outline, values in ((edge, labels), (edge.T, labels.T)):
         differs = values[reach:] != values[:-reach]
         outline[reach:] |= differs
         outline[:-reach] |= differs
-    image = Image.fromarray(rgb)
-    image.paste(_OUTLINE, mask=Image.fromarray(edge & (labels > 0)))
-    draw, font = ImageDraw.Draw(image), ImageFont.load_default(6 + 5 * reach)
-    for number, centre in enumerate(centres, start=1):
-        draw.text(centre, str(number), "white", font, anchor="mm", stroke_width=1, stroke_fill="black")
-    return image
+    edge &= labels > 0
+    return edge
+
+
+@functools.cache
+def _stamp(digits: str, size: int) -> Image.Image:
+    """White digits with a black rim of one pixel, on a clear ground."""
+    font = ImageFont.load_default(size)
+    stamp = Image.new("RGBA", (round(font.getlength(digits)) + 2, size + 2))
+    middle = stamp.width / 2, stamp.height / 2
+    ImageDraw.Draw(stamp).text(middle, digits, "white", font, anchor="mm", stroke_width=1, stroke_fill="black")
+    return stamp
 
 
 def thumbnail_shape(height: int, width: int) -> tuple[int, int]:
@@ -60,7 +82,11 @@ def thumbnail_shape(height: int, width: int) -> tuple[int, int]:
 
 def heat(uncertainty: np.ndarray) -> np.ndarray:
     """A thumbnail, black where the model is sure and bright where it doubts."""
-    small = resize(grey_levels(uncertainty), thumbnail_shape(*uncertainty.shape))
+    return _heat(grey_levels(uncertainty))
+
+
+def _heat(levels: np.ndarray) -> np.ndarray:
+    small = resize(levels, thumbnail_shape(*levels.shape))
     return matplotlib.colormaps["inferno"](small, bytes=True)[..., :3]
 
 
@@ -73,8 +99,8 @@ def errors(rgb: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> np.ndar
     return tinted.astype(np.uint8)
 
 
-def preview(overlay: Image.Image, uncertainty: np.ndarray) -> bytes:
+def preview(overlay: Image.Image, uncertainty_levels: np.ndarray) -> bytes:
     """The overlay beside the uncertainty."""
-    doubt = heat(uncertainty)
+    doubt = _heat(uncertainty_levels)
     small = np.asarray(overlay.resize((doubt.shape[1], doubt.shape[0]), reducing_gap=2))
     return jpeg(Image.fromarray(np.hstack([small, doubt])))

@@ -4,41 +4,81 @@ import array
 import collections
 import heapq
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
+
+import numpy as np
 
 from microseg_jax.reporting import pages, pictures, plots
 
 _GALLERY = 100
 _UNITS = {"um": "\xb5m", "px": "pixels"}
+_SIZES = ("area", "length", "width")
+
+
+class Sizes:
+    """Gathers what the charts need from the rows of objects.csv."""
+
+    def __init__(self) -> None:
+        self._values: dict[tuple[str, str | None], array.array[float]] = collections.defaultdict(
+            lambda: array.array("f")
+        )
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        self._values[row["unit"], row["class"]].extend([row[size] for size in _SIZES])
+
+    def charts(self) -> list[str]:
+        charts = []
+        for unit in _UNITS:
+            if groups := [values for (used, _), values in self._values.items() if used == unit]:
+                for size, values in zip(_SIZES, np.concatenate(groups).reshape(-1, len(_SIZES)).T, strict=True):
+                    charts.append(plots.histogram(size.title(), _unit(size, unit), values.tolist()))
+        return charts
+
+    def by_class(self) -> list[dict[str, Any]]:
+        """The commonest class first."""
+        rows = []
+        for (unit, name), values in sorted(self._values.items(), key=lambda item: -len(item[1])):
+            table = np.reshape(values, (-1, len(_SIZES)))
+            medians = {
+                f"median {size}": f"{pages.cell(float(median))} {_unit(size, unit)}"
+                for size, median in zip(_SIZES, np.median(table, axis=0), strict=True)
+            }
+            rows.append({"class": name or "(none)", "objects": len(table), **medians})
+        return rows
+
+
+def _unit(size: str, unit: str) -> str:
+    return _UNITS[unit] + ("\xb2" if (size, unit) == ("area", "um") else "")
 
 
 def render(
-    folder: Path,
     images: Sequence[Mapping[str, Any]],
-    objects: Iterable[Mapping[str, Any]],
-    options: Mapping[str, Any],
+    sizes: Sizes,
+    made_by: Mapping[str, Any],
+    file_names: Mapping[str, str],
+    notes: Sequence[str],
     failures: Sequence[str],
 ) -> str:
-    sizes: dict[tuple[str, str], array.array[float]] = collections.defaultdict(lambda: array.array("f"))
-    for row in objects:
-        for size in ("area", "length", "width"):
-            sizes[size, _UNITS[row["unit"]]].append(row[size])
-    charts = [
-        plots.histogram(size.title(), unit + "\xb2" * (size == "area" and unit != "pixels"), values)
-        for (size, unit), values in sizes.items()
-    ]
     doubtful = heapq.nlargest(_GALLERY, images, key=lambda row: row["uncertainty"])
     gallery = [
         {
             **row,
-            "preview": pictures.data_uri((folder / row["preview"]).read_bytes()),
-            "link": quote(os.fsencode(row["overlay"])),
+            "preview": pictures.data_uri(row["preview"].read_bytes()),
+            "link": row["overlay"] and quote(os.fsencode(row["overlay"])),
+            "classes": {name: row[f"count_{name}"] for name in made_by["classes"] if row[f"count_{name}"]},
         }
         for row in doubtful
     ]
     return pages.render(
-        "predictions.html", images=images, gallery=gallery, charts=charts, options=options, failures=failures
+        "predictions.html",
+        images=images,
+        gallery=gallery,
+        charts=sizes.charts(),
+        classes=sizes.by_class() if made_by["classes"] else [],
+        made_by=made_by,
+        file_names=file_names,
+        notes=notes,
+        failures=failures,
     )

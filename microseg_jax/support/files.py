@@ -36,8 +36,9 @@ def write(path: PathLike, content: bytes | str) -> None:
     if is_remote(target):
         target.write_bytes(data)  # An object appears whole or not at all.
         return
-    partial = target.parent / f".{target.name}.partial"
+    partial = target.parent / f".{digest(target.name)}.partial"  # The name itself may be as long as a name can be.
     try:
+        partial.unlink(missing_ok=True)  # If it were a link, writing would follow it.
         partial.write_bytes(data)
         partial.replace(target)
     finally:
@@ -53,13 +54,17 @@ def read_json(path: PathLike) -> Any:
 
 
 def write_csv(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    write(path, csv_bytes(columns, rows))
+
+
+def csv_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
     data = text.getvalue().encode(errors="replace")
     # Excel garbles accents without the byte order mark; scripts stumble over a needless one.
-    write(path, data if data.isascii() else codecs.BOM_UTF8 + data)
+    return data if data.isascii() else codecs.BOM_UTF8 + data
 
 
 def _cell(value: Any) -> Any:
@@ -70,7 +75,11 @@ def _cell(value: Any) -> Any:
 
 def digest(value: Any) -> str:
     """A short fingerprint of plain data."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    return bytes_digest(json.dumps(value, sort_keys=True).encode())
+
+
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:

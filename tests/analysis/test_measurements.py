@@ -1,13 +1,18 @@
+import io
 import math
+import zipfile
 
 import numpy as np
 import pytest
+import roifile
+import skimage
 from helpers import ellipse
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import spatial, special
+from scipy import ndimage, spatial, special
 
-from microseg_jax.analysis import measurements
+from microseg_jax.analysis import exports, measurements
+from microseg_jax.analysis.result import Result
 from microseg_jax.annotation import Annotation
 from microseg_jax.tasks import watershed
 
@@ -64,3 +69,56 @@ def test_touching_objects_count_as_one_unless_split():
     labels = watershed.split_touching(Annotation.of_mask(mask)).instances
     assert sorted(labels[[30, 30, 90], [40, 74, 70]]) == [1, 2, 3] == np.unique(labels)[1:].tolist()
     assert np.array_equal(labels > 0, mask)
+
+
+def tangle(seed, shape=(50, 70)):
+    """Objects that touch, have holes and lie in pieces."""
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(6, *shape)), (0, 3, 3))
+    return Annotation.of_labels(noise.argmax(0)).instances
+
+
+@given(st.integers(0, 999))
+def test_any_objects_agree_with_scikit_image(seed):
+    labels = tangle(seed, (30, 20 + seed % 150))
+    probability = np.random.default_rng(seed).random(labels.shape, np.float32)
+    for row, region in zip(
+        measurements.measure(labels, probability), skimage.measure.regionprops(labels, probability), strict=True
+    ):
+        ours = row.area, row.perimeter, row.centroid_y, row.centroid_x, row.confidence
+        assert ours == pytest.approx((region.area, region.perimeter_crofton, *region.centroid, region.intensity_mean))
+        depth = ndimage.distance_transform_edt(np.pad(region.image, 1)).max()
+        assert row.width == pytest.approx(min(2 * depth - 0.5 if depth > 1 else 1, row.length))
+
+
+@pytest.mark.parametrize("degrees", [0, 35, 70])
+def test_a_worm_that_another_crosses_keeps_its_length(degrees):
+    turn = np.linspace(0.4, 5, 2000)
+    line = 75 + 50 * np.c_[np.sin(turn), np.cos(turn)]
+    worm = spatial.KDTree(line).query(np.indices((150, 150)).transpose(1, 2, 0))[0] <= 5
+    labels = np.where(ellipse(worm.shape, (75, 75), 74, 6, 60 + degrees), 2, worm)
+    assert skimage.measure.label(labels == 1).max() > 1
+    cut, _ = measurements.measure(labels, np.ones(worm.shape))
+    assert cut.length == pytest.approx(50 * 4.6 + 10, rel=0.04)
+    assert (cut.area, cut.width) == (np.count_nonzero(labels == 1), pytest.approx(10, abs=1.2))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_roi_holds_every_piece_and_no_hole(seed):
+    labels = tangle(seed)
+    labels[20:40, 20:40], labels[25:30, 25:30] = 1, 0
+    archive = zipfile.ZipFile(io.BytesIO(exports.rois(labels, list(range(1, labels.max() + 1)))))
+    for number in range(1, labels.max() + 1):
+        inside = np.zeros(labels.shape, bool)
+        for outline in roifile.ImagejRoi.frombytes(archive.read(f"{number}.roi")).coordinates(multi=True):
+            inside ^= skimage.draw.polygon2mask(labels.shape, outline[:, ::-1] - 0.5)
+        assert np.array_equal(inside, labels == number)
+
+
+def test_an_overlay_parts_touching_objects_and_numbers_each_on_itself():
+    labels = np.zeros((100, 100), np.int32)
+    labels[10:90, 10:90], labels[30:70, 30:70] = 1, 2
+    picture = np.asarray(
+        exports.overlay(np.zeros((100, 100, 3), np.uint8), Result(Annotation(labels), labels / 2), [1, 2])
+    )
+    assert (picture[65, 29:31] == (255, 214, 0)).all()
+    assert set(labels[picture[..., 2] > 128]) == {1, 2}

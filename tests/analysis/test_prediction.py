@@ -99,7 +99,7 @@ def test_equal_names_never_overwrite_each_other(command, tmp_path):
     cli(*command, tmp_path / "three")
     found = masks(tmp_path / "out")
     assert sorted(found.values()) == [area(index) for index in range(7)]
-    assert (found["a.png.png"], found["a.tif.png"], found["two/b.png"], found["C.png"]) == tuple(
+    assert (found["one/a.png.png"], found["one/a.tif.png"], found["two/b.png"], found["one/C.png"]) == tuple(
         map(area, (0, 1, 3, 4))
     )
     assert len({row["image"] for row in read_csv(tmp_path / "out/images.csv")}) == 7

@@ -1,0 +1,154 @@
+"""Brings the files of one input up to date."""
+
+import collections
+import contextlib
+import dataclasses
+import json
+import threading
+import zlib
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from microseg_jax import __version__
+from microseg_jax.analysis import exports, first_format, review
+from microseg_jax.analysis.ledger import MISSING
+from microseg_jax.analysis.method import Method
+from microseg_jax.analysis.output_folder import OutputFolder
+from microseg_jax.analysis.records import ENDINGS, PlaneRecord, Product, Record, Summary
+from microseg_jax.analysis.result import Result
+from microseg_jax.formats import intensity
+from microseg_jax.formats.images import read_planes
+from microseg_jax.formats.plane import Plane
+from microseg_jax.reporting import pictures
+from microseg_jax.support import files
+from microseg_jax.support.errors import UserError
+
+_LARGE_PIXELS = 16_000_000
+
+Edits = dict[Product, str]  # The state of each corrected file.
+
+
+class Products:
+    def __init__(self, folder: OutputFolder, method: Method) -> None:
+        self.folder, self.ledger, self.method = folder, folder.ledger, method
+        self.in_the_way: set[str] = set()  # Files of the user's, where we would have written.
+        self._one_large_plane = threading.Lock()  # Threads share small images; several large ones would fill memory.
+
+    def update(self, record: Record, content: str, save: Collection[str]) -> bool:
+        """True if the input was segmented now, and False if that was done before."""
+        earlier = {plane.position: plane for plane in record.planes}
+        edits = {position: review.corrected_files(self.folder, record, plane) for position, plane in earlier.items()}
+        same_settings = record.settings == self.method.fingerprint
+        wanted = {"masks", "overlays", *save}
+        if same_settings or record.version == first_format.VERSION:
+            wanted |= {product for plane in record.planes for product in plane.files if product not in plane.corrected}
+        current = same_settings and (record.content, record.version) == (content, __version__)
+        done = {p for p, plane in earlier.items() if current and self._holds(record, plane, edits[p], wanted)}
+        if earlier and len(done) == len(earlier):
+            return False
+
+        planes = []
+        for plane in read_planes(record.source, self.method.channel):
+            before, edited = earlier.pop(plane.position, None), edits.pop(plane.position, {})
+            if before and plane.position in done:
+                planes.append(before)
+                continue
+            checksum = zlib.crc32(np.ascontiguousarray(plane.pixels).data)
+            if before and record.content != content and before.checksum != checksum:
+                self._refuse_outdated(record, plane.position, edited)
+            with self._one_large_plane if plane.pixels[..., 0].size > _LARGE_PIXELS else contextlib.nullcontext():
+                planes.append(dataclasses.replace(self._make(record, plane, before, edited, wanted), checksum=checksum))
+        for position, edited in edits.items():  # The planes that the input no longer has.
+            self._refuse_outdated(record, position, edited)
+            for product in ENDINGS:
+                self.ledger.remove(record.path(product, position))
+        record.content, record.settings, record.version = content, self.method.fingerprint, __version__
+        record.planes = planes
+        self.folder.commit(record)
+        return True
+
+    def _holds(self, record: Record, plane: PlaneRecord, edits: Edits, wanted: set[str]) -> bool:
+        if edits != {product: plane.files.get(product) for product in plane.corrected} or wanted - set(plane.files):
+            return False
+        for product, written in plane.files.items():
+            path = record.path(product, plane.position)
+            state = self.ledger.state(path)
+            if state == MISSING or (state != written and self.ledger.may_replace(path, state)):
+                return False
+            if state != written:
+                self.in_the_way.add(path)
+        return all(map(self.folder.has, (plane.labels, plane.objects, plane.preview)))
+
+    def _refuse_outdated(self, record: Record, position: str, edits: Edits) -> None:
+        for product in edits:
+            raise UserError(
+                f"{record.source} has changed since {self.folder.root / record.path(product, position)} was corrected. "
+                "Put the earlier image back, or move the correction away to have the new one segmented."
+            )
+
+    def _make(
+        self, record: Record, plane: Plane, before: PlaneRecord | None, edits: Edits, wanted: set[str]
+    ) -> PlaneRecord:
+        position, store = plane.position, self.folder.store
+        result = self.method.find(plane, self.method.pixel_size or plane.pixel_size)
+        numbers = list(range(1, result.annotation.count + 1))
+        edits = edits if before else review.orphaned_files(self.folder, record, position, result)
+        if before and edits and self.folder.has(before.found.labels):
+            found = before.found
+        else:
+            found = review.describe(result, store(exports.label_image(result.labels), ".tif"))
+        labels = found.labels
+        if edits:
+            paths = {product: record.path(product, position) for product in edits}
+            result, numbers = review.apply(self.folder, paths, result, found)
+            labels = store(exports.label_image(result.labels), ".tif")
+
+        doubt, mean_doubt = exports.uncertainty(result.probability)
+        overlay = exports.overlay(intensity.for_display(plane.pixels), result, numbers)
+        preview, overlay_file = pictures.preview(overlay, doubt), pictures.jpeg(overlay)
+        del overlay
+        encoders: dict[Product, Callable[[], bytes]] = {
+            "masks": lambda: exports.mask(result.labels),
+            "overlays": lambda: overlay_file,
+            "probability": lambda: pictures.png(pictures.grey_levels(result.probability)),
+            "uncertainty": lambda: pictures.png(doubt),
+            "labels": self.folder.stored(labels).read_bytes,
+            "rois": lambda: exports.rois(result.labels, numbers),
+        }
+        states = {}
+        for product, encode in encoders.items():
+            path = record.path(product, position)
+            if product in edits:
+                states[product] = edits[product]
+            elif product in wanted:
+                states[product] = self._write(record, product, path, encode())
+            else:
+                self.ledger.remove(path)
+
+        height, width = result.labels.shape
+        covered = int(np.count_nonzero(result.labels)) / (height * width)
+        return PlaneRecord(
+            position,
+            Summary(len(numbers), covered, mean_doubt, height, width, result.pixel_size),
+            states,
+            corrected=list(edits),
+            class_counts=collections.Counter(row.class_name for row in result.objects if row.class_name),
+            found=found,
+            labels=labels,
+            objects=store(_object_rows(result, numbers), ".json"),
+            preview=store(preview, ".jpg"),
+        )
+
+    def _write(self, record: Record, product: Product, path: str, content: bytes) -> str:
+        if self.ledger.write(path, content):
+            return files.bytes_digest(content)
+        if product == "masks":
+            raise UserError(f"{self.folder.root / path} is yours, and {record.source} needs its place. Move it away.")
+        self.in_the_way.add(path)
+        return MISSING
+
+
+def _object_rows(result: Result, numbers: list[int]) -> bytes:
+    rows = [vars(row) | {"object": number} for row, number in zip(result.objects, numbers, strict=True)]
+    return json.dumps(rows).encode()

@@ -1,0 +1,110 @@
+"""The geometry of many bodies at once. `bodies` is bool [N,H,W], each with a margin of background."""
+
+import math
+from typing import Any
+
+import numpy as np
+import skimage
+from scipy import ndimage
+
+from microseg_jax.analysis import pieces
+
+_SMALL_SIDE = 128  # Up to here, squared distances fit 16 bits and trying every column beats SciPy's transform.
+_FINEST_PIXELS = 1e6  # A larger box is coarsened before its length and width are taken.
+
+
+def perimeters(bodies: np.ndarray) -> np.ndarray:
+    """Crofton's estimate: how often lines in four directions enter the body."""
+
+    def entries(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        return _count(after > before)
+
+    straight = entries(bodies[:, :-1], bodies[:, 1:]) + entries(bodies[:, :, :-1], bodies[:, :, 1:])
+    diagonal = entries(bodies[:, :-1, :-1], bodies[:, 1:, 1:]) + entries(bodies[:, :-1, 1:], bodies[:, 1:, :-1])
+    return math.pi / 4 * (straight + diagonal / math.sqrt(2))
+
+
+def areas_and_centres(bodies: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pixels of each body, and its centre's row and column."""
+    rows, columns = (np.einsum(f"nyx->n{axis}", bodies.view(np.uint8), dtype=np.int32) for axis in "yx")
+    areas = rows.sum(1)
+    return areas, rows @ np.arange(rows.shape[1]) / areas, columns @ np.arange(columns.shape[1]) / areas
+
+
+def is_huge(height: int, width: int) -> bool:
+    return height * width > _FINEST_PIXELS
+
+
+def coarse_length_and_width(body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For one huge body [H,W] with no margin."""
+    stride = math.ceil(math.sqrt(body.size / _FINEST_PIXELS))
+    length, width = lengths_and_widths(np.pad(skimage.measure.block_reduce(body, stride, np.any), 1)[None])
+    return length * stride, width * stride
+
+
+def lengths_and_widths(bodies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The length along each body, and the diameter of the largest circle inside it."""
+    depths = _greatest_depths(bodies)
+    widths = np.where(depths > 1, 2 * depths - 0.5, 1.0)
+    across, lengths = _extents(bodies)
+    for index in np.flatnonzero(across > 1.15 * widths + 2):  # Bent, so the straight extent falls short.
+        (box,) = ndimage.find_objects(bodies[index].view(np.uint8))
+        body = np.pad(pieces.bridged(bodies[index][box], widths[index]), 1)
+        around_a_ring = np.count_nonzero(bodies[index]) / widths[index]
+        lengths[index] = max(lengths[index], _centre_line_length(body), around_a_ring)
+    return lengths, np.minimum(widths, lengths)
+
+
+def _count(marks: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(np.packbits(marks.reshape(len(marks), -1), axis=1)).sum(1)
+
+
+def _greatest_depths(bodies: np.ndarray) -> np.ndarray:
+    """How far the innermost pixel of each body lies from the background."""
+    if max(bodies.shape[1:]) > _SMALL_SIDE:
+        return np.array([ndimage.distance_transform_edt(body).max() for body in bodies])
+    vertical = np.ascontiguousarray(bodies.transpose(1, 2, 0)).astype(np.int16)  # [H,W,N]
+    for row in range(1, len(vertical)):
+        vertical[row] *= vertical[row - 1] + 1
+    for row in reversed(range(len(vertical) - 1)):
+        np.minimum(vertical[row], vertical[row + 1] + 1, out=vertical[row])
+    vertical *= vertical
+    squared, shift = vertical.copy(), 1
+    while shift**2 < squared.max():
+        np.minimum(squared[:, shift:], vertical[:, :-shift] + shift**2, out=squared[:, shift:])
+        np.minimum(squared[:, :-shift], vertical[:, shift:] + shift**2, out=squared[:, :-shift])
+        shift += 1
+    return np.sqrt(squared.max((0, 1)), dtype=float)
+
+
+def _extents(bodies: np.ndarray) -> np.ndarray:
+    """[2,N]: each body's extent along its minor and its major axis."""
+    y, x = (np.arange(side, dtype=float) for side in bodies.shape[1:])
+    row_sums = bodies @ np.stack([np.ones_like(x), x, x * x], axis=1)  # [N,H,3]
+    area, sum_x, sum_xx = row_sums.sum(1).T
+    sum_y, sum_yy, sum_xy = row_sums[..., 0] @ y, row_sums[..., 0] @ (y * y), row_sums[..., 1] @ y
+    mixed = area * sum_xy - sum_x * sum_y
+    scatter = np.array([[area * sum_yy - sum_y**2, mixed], [mixed, area * sum_xx - sum_x**2]])
+    axes = np.linalg.eigh(scatter.transpose(2, 0, 1))[1].T  # [axis, y or x, N]
+    # Only the first and the last pixel of a row can be extreme.
+    ends = np.stack([bodies.argmax(2), x[-1] - bodies[:, :, ::-1].argmax(2)])
+    along = axes[:, 0, None, :, None] * y + axes[:, 1, None, :, None] * ends  # [axis, end, N, H]
+    filled = row_sums[..., 0] > 0
+    return np.where(filled, along, -np.inf).max((1, 3)) - np.where(filled, along, np.inf).min((1, 3)) + 1
+
+
+def _centre_line_length(body: np.ndarray) -> float:
+    """From tip to tip through the middle, the tips being the two points farthest apart within the body."""
+    depth = ndimage.distance_transform_edt(body)
+    walk = skimage.graph.MCP_Geometric(np.where(body, 1.0, -1))
+
+    def farthest(start: Any) -> tuple[Any, ...]:
+        distances, _ = walk.find_costs([start])
+        return np.unravel_index(np.where(np.isfinite(distances), distances, -1).argmax(), depth.shape)
+
+    head = farthest(np.unravel_index(depth.argmax(), depth.shape))
+    costs = np.where(body, 1 / np.maximum(depth, 1), -1)
+    path = np.array(skimage.graph.route_through_array(costs, head, farthest(head))[0], float)
+    # Chords about a radius long, because single pixel steps zigzag.
+    corners = np.linspace(0, len(path) - 1, 2 + int(len(path) / max(1.5 * depth.max(), 6))).round().astype(int)
+    return float(np.linalg.norm(np.diff(path[corners], axis=0), axis=1).sum() + 1)

@@ -12,8 +12,21 @@ class Unreadable(Exception):
 
 
 @dataclasses.dataclass(frozen=True)
+class Channel:
+    """The one channel that is asked for."""
+
+    number: int
+    remembered: bool = False  # By a model, rather than chosen for this file.
+
+    def among(self, count: int) -> int:
+        if not 0 <= self.number < count:
+            raise choose_channel(count)
+        return self.number
+
+
+@dataclasses.dataclass(frozen=True)
 class Plane:
-    pixels: np.ndarray  # [H,W,C] in the file's own type, upright, with colours looked up.
+    pixels: np.ndarray  # [H,W,C] in the file's own type, upright, with a palette's colours looked up.
     alpha: np.ndarray | None = None  # [H,W]
     stored: np.ndarray | None = None  # [H,W]: the numbers in the file, where they differ from what is shown.
     position: str = ""  # In a stack, such as "t003_z001".
@@ -38,3 +51,7 @@ def check_size(height: int, width: int) -> None:
 
 def too_large(size: str) -> Unreadable:
     return Unreadable(f"it has {size}, and the limit is {MAX_PIXELS:,} pixels. Cut it into smaller images.")
+
+
+def choose_channel(count: int) -> Unreadable:
+    return Unreadable(f"it has {count} channels. Pick one with --channel, from 0 to {count - 1}.")

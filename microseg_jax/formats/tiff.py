@@ -1,35 +1,26 @@
-"""Reads TIFF files by their ImageJ or OME axes."""
+"""Reads TIFF files: the pictures that one file holds, and nothing from any other file."""
 
+import contextlib
 import contextvars
 import io
 import logging
-import math
-from collections.abc import Iterator
+import struct
+from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import IO, Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION
 
-from microseg_jax.formats.plane import Plane, Unreadable, check_size
+from microseg_jax.formats import calibration, colours, ome, tiff_axes
+from microseg_jax.formats.plane import Channel, Plane, Unreadable
 
-_MICROMETRES = {"nm": 1e-3, "mm": 1e3} | dict.fromkeys(("um", "\xb5m", "\u03bcm", r"\u00B5m", "micron", "microns"), 1.0)
 _LOSSY = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
-_LARGE_STACK_BYTES = 128 << 20
+_ALONE: dict[str, Any] = {"is_ome": False, "is_mmstack": False, "is_ndtiff": False}  # These open a file's siblings.
+_PADDING_BYTES = 16  # Writers round a file's length up.
 
-_logged_errors: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("tiff_errors", default=None)
-
-
-def _collect(record: logging.LogRecord) -> bool:
-    """tifffile only logs a cut-off stack, and carries on with the pages that it could reach."""
-    errors = _logged_errors.get()
-    if errors is not None and (record.levelno >= logging.ERROR or "missing" in record.getMessage().lower()):
-        errors.append(record.getMessage().rpartition("> ")[2])
-    return errors is None
-
-
-logging.getLogger("tifffile").addFilter(_collect)
+_reading = contextvars.ContextVar("reading_tiff", default=False)
 
 
 def encode(array: np.ndarray) -> bytes:
@@ -41,81 +32,103 @@ def encode(array: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def planes(file: IO[bytes]) -> Iterator[Plane]:
-    with tifffile.TiffFile(file) as tiff:
-        images = _whole_series(tiff)
-        for number, series in enumerate(images):
-            for position, pixels in _slices(series):
-                position = [f"s{number:03}"] * (len(images) > 1) + position
-                orientation = series.keyframe.tags.valueof("Orientation", 1)
-                yield Plane(
-                    **_interpret(pixels, series.keyframe),
-                    position="_".join(position),
-                    pixel_size=_pixel_size(tiff, number),
-                    lossy=series.keyframe.compression in _LOSSY,
-                ).upright(orientation)
+def planes(file: IO[bytes], channel: Channel | None) -> Iterator[Plane]:
+    """Each picture. `channel` only settles what the axes are: a picture may still hold the other channels."""
+    found = _planes(file, channel)
+    with contextlib.closing(found):
+        while True:
+            with _quiet():
+                plane = next(found, None)
+            if plane is None:
+                return
+            yield plane
 
 
-def _whole_series(tiff: tifffile.TiffFile) -> list[Any]:
-    errors: list[str] = []
-    token = _logged_errors.set(errors)
+def _planes(file: IO[bytes], channel: Channel | None) -> Generator[Plane, None, None]:
+    with contextlib.ExitStack() as opened:
+        tiff = opened.enter_context(tifffile.TiffFile(file, **_ALONE))
+        _check_whole(tiff)
+        header = ome.parse(tiff.pages.first.description)
+        if images := ome.images_in(tiff, header, Path(str(getattr(file, "name", ""))).name):
+            pictures = [ome.pictures(tiff, image, channel) for image in images]
+            sizes = [calibration.of_ome(image.attributes) for image in images]
+        else:
+            if not _description_fits(tiff):
+                file.seek(0)
+                tiff = opened.enter_context(tifffile.TiffFile(file, is_imagej=False, is_shaped=False, **_ALONE))
+            pictures = tiff_axes.pictures(tiff, channel)
+            stated = {calibration.of_ome(pixels.attrib) for pixels in header.pixels}
+            sizes = [stated.pop() if len(stated) == 1 else None] * len(pictures)
+        fallback = calibration.of_tiff(tiff)
+        for number, (image, size) in enumerate(zip(pictures, sizes, strict=True)):
+            prefix = [f"s{number:03}"] if len(pictures) > 1 else []
+            yield from _show(image, prefix, size or fallback)
+
+
+def _show(image: Iterator[tiff_axes.Picture], prefix: list[str], pixel_size: float | None) -> Iterator[Plane]:
+    has_alpha = None
     try:
-        images = [series for series in tiff.series if not series.keyframe.is_reduced] or tiff.series
-    finally:
-        _logged_errors.reset(token)
-    if damage := [error for error in errors if "TiffTag" not in error]:
-        raise OSError(damage[0])
-    if not images:
+        for position, samples, page in image:
+            if has_alpha is None:  # Once, so that the pictures of a stack agree.
+                has_alpha = colours.has_alpha(samples, page)
+            alpha = samples[..., -1] if has_alpha else None
+            pixels, stored = colours.of_tiff(samples[..., :-1] if has_alpha else samples, page)
+            plane = Plane(pixels, alpha, stored, "_".join(prefix + position), pixel_size, page.compression in _LOSSY)
+            yield plane.upright(page.tags.valueof("Orientation", 1))
+    except NotImplementedError as error:
+        raise Unreadable(f"this kind of TIFF cannot be read ({error}). Export it as an ordinary TIFF.") from error
+
+
+def _check_whole(tiff: tifffile.TiffFile) -> None:
+    """tifffile carries on with the pages that it can reach, so a cut-off stack would pass for a shorter one."""
+    if not len(tiff.pages):
         raise OSError("it holds no image")
-    return images
+    handle = tiff.filehandle
+    if not tiff.is_scanimage:  # Its pages are not found through their links.
+        handle.seek(tiff.pages.next_page_offset or 0)
+        if handle.read(tiff.tiff.offsetsize) != struct.pack(tiff.tiff.offsetformat, 0):
+            raise OSError(f"it breaks off after page {len(tiff.pages)}")
+    for page in (tiff.pages.first, tiff.pages[-1]):
+        if _end(page) > handle.size:
+            raise OSError("its pixels are cut off")
 
 
-def _slices(series: Any) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Each time point or slice as [H,W,C]."""
-    axes, shape = series.axes, series.shape
-    if "Y" not in axes or "X" not in axes:
-        raise Unreadable(f"its axes are {axes}, with no rows and columns. Export it as an ordinary TIFF.")
-    check_size(shape[axes.index("Y")], shape[axes.index("X")])
-    outer = [index for index, axis in enumerate(axes) if axis not in "YXCS"]
-    inner = [axes.index(axis) for axis in "YXCS" if axis in axes]
-    large = series.nbytes > _LARGE_STACK_BYTES and math.prod(shape[index] for index in outer) > 1
-    array = series.asarray(out="memmap" if large else None).transpose(outer + inner)
-    letters = [axes[index].lower() if axes[index] in "TZ" else "p" for index in outer]
-    for place in np.ndindex(array.shape[: len(outer)]):
-        pixels = np.asarray(array[place])
-        position = [f"{letter}{index:03}" for letter, index in zip(letters, place, strict=True)]
-        yield position, pixels.reshape(*pixels.shape[:2], -1)
+def _end(page: Any) -> int:
+    if page.keyframe.is_contiguous:  # Some writers overstate the byte counts of plain pixels.
+        return page.dataoffsets[0] + page.nbytes
+    return max((start + count for start, count in zip(page.dataoffsets, page.databytecounts, strict=False)), default=0)
 
 
-def _interpret(pixels: np.ndarray, page: Any) -> dict[str, Any]:
-    """Turns stored samples into what a viewer shows."""
-    alpha = stored = None
-    has_alpha = page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
-    if has_alpha and pixels.shape[-1] == page.samplesperpixel:
-        pixels, alpha = pixels[..., :-1], pixels[..., -1]
-    if pixels.dtype == bool:
-        pixels = pixels * np.uint8(255)
-    elif pixels.dtype == np.uint8 and page.bitspersample in (2, 4) and page.photometric != PHOTOMETRIC.PALETTE:
-        pixels = pixels * np.uint8(255 // (2**page.bitspersample - 1))
-    if page.photometric == PHOTOMETRIC.PALETTE and pixels.shape[-1] == 1:
-        colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
-        stored, pixels = pixels[..., 0], colours.astype(np.uint8)[pixels[..., 0]]
-    elif page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
-        stored, pixels = pixels[..., 0], ~pixels
-    elif page.photometric == PHOTOMETRIC.SEPARATED and pixels.shape[-1] == 4:
-        paper = ~pixels[..., 3:] / np.float32(np.iinfo(pixels.dtype).max)
-        pixels = (~pixels[..., :3] * paper).round().astype(pixels.dtype)
-    return {"pixels": pixels, "alpha": alpha, "stored": stored}
+def _description_fits(tiff: tifffile.TiffFile) -> bool:
+    """False where a program saved part of a stack, and copied the description of the whole."""
+    first, count, size = tiff.pages.first, len(tiff.pages), tiff.filehandle.size
+    if not (tiff.is_imagej or tiff.is_shaped):
+        return True
+    described = sum(series.size for series in tiff.series)
+    if tiff.is_imagej and tiff.series[0].kind != "imagej":
+        described = (tiff.imagej_metadata or {}).get("images", 1) * first.size
+    if count > 1 or described <= first.size:
+        if len(tiff.series) > 1 or tiff.series[0].is_pyramidal:
+            return True
+        return described == count * first.size or (tiff.is_imagej and described < count * first.size)
+    # A large stack has one page, which the pixels of all its pictures follow.
+    if not first.is_contiguous or first.offset > first.dataoffsets[0] or size - _end(first) <= _PADDING_BYTES:
+        return False
+    if first.dataoffsets[0] + described // first.size * first.nbytes > size:
+        raise OSError("its pixels are cut off")
+    return True
 
 
-def _pixel_size(tiff: tifffile.TiffFile, number: int) -> float | None:
-    """Micrometres, where a microscope's metadata gives square pixels. A bare resolution tag is only a print size."""
-    if tiff.is_ome:
-        images = ElementTree.fromstring(tiff.ome_metadata or "").findall(".//{*}Pixels")
-        found = images[number].attrib if number < len(images) else {}
-        x = float(found.get("PhysicalSizeX", 0)) * _MICROMETRES.get(found.get("PhysicalSizeXUnit", "um"), 0)
-        y = float(found.get("PhysicalSizeY", 0)) * _MICROMETRES.get(found.get("PhysicalSizeYUnit", "um"), 0)
-    else:
-        unit = _MICROMETRES.get((tiff.imagej_metadata or {}).get("unit", ""), 0)
-        x, y = (unit / density if density else 0 for density in tiff.pages.first.get_resolution())
-    return x if x > 0 and math.isclose(x, y or x, rel_tol=0.01) else None
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Hides tifffile's remarks on metadata that we check ourselves. It still logs for its other callers."""
+    logging.getLogger("tifffile").addFilter(_is_for_others)
+    token = _reading.set(True)
+    try:
+        yield
+    finally:
+        _reading.reset(token)
+
+
+def _is_for_others(_: logging.LogRecord) -> bool:
+    return not _reading.get()

@@ -1,15 +1,92 @@
+import doctest
 import struct
+import subprocess
+import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from helpers import save
+from helpers import photograph, save, two_discs
 from PIL import Image, ImageOps
 
 import microseg_jax as ms
+from microseg_jax.formats import images
 
 STACK = np.random.default_rng(0).integers(0, 4096, (3, 2, 2, 20, 30), np.uint16)
+RGB = photograph(two_discs())
+GREY = RGB[..., :1]
+PLANES = RGB.transpose(2, 0, 1)
+TURNED = Image.Exif()
+TURNED[0x0112] = 6
+
+
+def pillow(mode, **options):
+    return lambda path: save(path, Image.fromarray(RGB).convert(mode), **options)
+
+
+def tiff(array, **options):
+    return lambda path: tifffile.imwrite(path, array, **options)
+
+
+FORMS = {  # How each is written, and the pixels that it holds.
+    "grey.png": (lambda path: save(path, GREY[..., 0]), GREY),
+    "alpha.png": (pillow("RGBA"), RGB),
+    "palette.gif": (pillow("RGB"), RGB),
+    "plain.bmp": (pillow("RGB"), RGB),
+    "plain.webp": (pillow("RGB", lossless=True), RGB),
+    "cmyk.jpeg": (pillow("CMYK", quality=97), RGB),
+    "with a preview.jpg": (
+        pillow("RGB", format="MPO", save_all=True, append_images=[Image.new("RGB", (9, 9))], quality=97),
+        RGB,
+    ),
+    "turned.JPG": (lambda path: save(path, np.rot90(RGB), exif=TURNED, quality=97), RGB),
+    "16 bits.png": (lambda path: save(path, GREY[..., 0] * np.uint16(257)), GREY * np.uint16(257)),
+    "12-bit colour.png": (lambda path: imagecodecs.imwrite(path, RGB * np.uint16(16)), RGB * np.uint16(16)),
+    "cmyk.tif": (pillow("CMYK"), RGB),
+    "alpha.tif": (pillow("RGBA"), RGB),
+    "palette.tif": (lambda path: save(path, Image.fromarray(RGB).quantize()), RGB),
+    "lzw.tif": (pillow("RGB", compression="tiff_lzw"), RGB),
+    "jpeg.tif": (tiff(RGB, compression="jpeg"), RGB),
+    "1 bit.tif": (tiff(GREY[..., 0] > 99, photometric="minisblack"), (GREY > 99) * np.uint8(255)),
+    "12 bits.tif": (tiff(GREY[..., 0] * np.uint16(16)), GREY * np.uint16(16)),
+    "big-endian.tif": (tiff(RGB * np.uint16(257), byteorder=">"), RGB * np.uint16(257)),
+    "float.tiff": (tiff(GREY[..., 0] / np.float32(255)), GREY / np.float32(255)),
+    "planar.tif": (tiff(PLANES, photometric="rgb", planarconfig="separate"), RGB),
+    "white is zero.tif": (tiff(~GREY[..., 0], photometric="miniswhite"), GREY),
+    "channels.ome.tif": (tiff(PLANES, photometric="minisblack", metadata={"axes": "CYX"}), RGB),
+    "turned.tif": (tiff(np.rot90(RGB), extratags=[(274, "H", 1, 6)]), RGB),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_image_forms(name, tmp_path):
+    write, expected = FORMS[name]
+    write(tmp_path / name)
+    pixels = ms.read_image(tmp_path / name)
+    assert (pixels.shape, pixels.dtype) == (expected.shape, expected.dtype)
+    lossy = next(ms.read_planes(tmp_path / name)).lossy
+    assert np.abs(pixels - expected.astype(float)).mean() <= (3 if lossy else 0)
+
+
+def test_the_docstrings_examples_run():
+    failed, tried = doctest.testmod(images)
+    assert tried and not failed
+
+
+def test_importing_changes_no_process_wide_state():
+    check = (
+        "import logging, PIL.Image as pillow; limit = pillow.MAX_IMAGE_PIXELS; import microseg_jax.formats.images;"
+        "assert pillow.MAX_IMAGE_PIXELS == limit and not logging.getLogger('tifffile').filters"
+    )
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_pillows_own_limit_does_not_apply(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    for name in ("a.png", "a.jpg", "a.bmp"):
+        assert ms.read_image(save(tmp_path / name, RGB)).shape == RGB.shape
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -65,7 +142,6 @@ def test_pixel_size_comes_only_from_microscope_metadata(options, micrometres, tm
 
 
 @pytest.mark.parametrize("side", [11_000, 90_000])
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused_from_the_header(side, tmp_path):
     data = bytearray(save(tmp_path / "a.png", np.zeros((2, 2), np.uint8)).read_bytes())
     data[16:24] = struct.pack(">II", side, side)

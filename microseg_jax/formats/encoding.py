@@ -5,30 +5,27 @@ from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
-from PIL import ImageColor
 
 from microseg_jax.annotation import Annotation
-from microseg_jax.formats import masks
-from microseg_jax.formats.masks import Summary
+from microseg_jax.formats import blur, clues, mask_values, polarity
+from microseg_jax.formats.masks import BINARY, FEW_VALUES, Summary
+from microseg_jax.formats.pieces import Pieces
 from microseg_jax.support.console import some
 from microseg_jax.support.errors import UserError
+
+_SAME_COLOUR = 64  # In a soft mask, a pixel has a colour if no channel is this far from it.
+_MOST_CLASSES = 255
+_WORDS = ("", "any", "dark", "classes", "instances")
 
 
 @dataclasses.dataclass(frozen=True)
 class Encoding:
-    kind: Literal["bright", "instances", "class", "dark"]
+    kind: Literal["bright", "instances", "class", "classes", "dark"]
     description: str
     cut: float = 127.5  # Where soft masks are cut.
-    value: int = 0  # The chosen class, or for "dark" the background.
-
-    def foreground(self, values: np.ndarray, soft: bool) -> np.ndarray:
-        if not soft:
-            return values == self.value if self.kind == "class" else values != self.value
-        if self.kind == "class":
-            return np.abs(masks.channels(values) - masks.channels(np.array(self.value))).max(-1) < 64
-        if self.kind == "dark":
-            return masks.channels(values).min(-1) <= self.cut
-        return masks.brightness(values) > self.cut
+    background: int = 0
+    chosen: tuple[int, ...] = ()  # The values of the one class or of all classes, ascending.
+    unlabelled: int | None = None
 
     @property
     def separates_objects(self) -> bool:
@@ -38,94 +35,171 @@ class Encoding:
     @property
     def class_names(self) -> tuple[str, ...]:
         """What `Annotation.classes` counts in; empty unless every class is to be learned."""
-        return ()
+        return tuple(map(mask_values.spell, self.chosen)) if self.kind == "classes" else ()
 
     def annotation(self, values: np.ndarray, summary: Summary) -> Annotation:
-        if self.kind == "instances" and not summary.soft:
-            return Annotation.of_labels(values)
-        return Annotation.of_mask(self.foreground(values, summary.soft))
+        hidden = None if self.unlabelled is None else _has(values, self.unlabelled, _is_blurry(summary))
+        hidden = hidden if hidden is not None and hidden.any() else None
+        known = None if hidden is None else ~hidden
+        mask = self._foreground(values, summary)
+        if self.kind == "classes":
+            pieces = Pieces.of((np.searchsorted(self.chosen, values) + 1).astype(np.uint8) * mask)
+            return Annotation(pieces.image.astype(np.int32), pieces.values[1:].astype(np.int32) - 1, known)
+        marks = summary.marks[self._foreground(summary.marks, summary)]
+        binary = len(marks) == 1 and int(marks[0]) in BINARY and hidden is None
+        if self.kind != "instances" or summary.soft or binary:
+            return Annotation.of_mask(mask, known)
+        return Annotation(Pieces.of(values * mask).instances(hidden), known=known)
 
     def foreground_pixels(self, summary: Summary) -> int:
-        return int(summary.counts[self.foreground(summary.values, summary.soft)].sum())
+        return int(summary.counts[self._foreground(summary.values, summary)].sum())
+
+    def _foreground(self, values: np.ndarray, summary: Summary) -> np.ndarray:
+        if self.kind == "classes":
+            mask = np.isin(values, self.chosen)
+        elif self.kind == "class":
+            mask = _has(values, self.chosen[0], summary.soft)
+        elif not summary.soft:
+            mask = values != self.background
+        elif self.kind == "dark":
+            mask = mask_values.channels(values).min(-1) <= self.cut
+        else:
+            mask = mask_values.brightness(values) > self.cut
+        return mask if self.unlabelled is None else mask & ~_has(values, self.unlabelled, _is_blurry(summary))
 
 
-def settle(summaries: Mapping[str, Summary], foreground: str = "", unlabelled: str = "") -> Encoding:
-    """`foreground` is "", "any", "dark", a class value or a colour. Raises where the masks are ambiguous."""
+def _has(values: np.ndarray, value: int, roughly: bool) -> np.ndarray:
+    if not roughly:
+        return values == value
+    return np.abs(mask_values.channels(values) - mask_values.channels(value)).max(-1) < _SAME_COLOUR
+
+
+def _is_blurry(summary: Summary) -> bool:
+    """A thin class between two others looks soft, yet its few values are exact."""
+    return summary.soft and len(summary.marks) > clues.FEW_CLASSES
+
+
+def settle(
+    summaries: Mapping[str, Summary], foreground: str = "", unlabelled: str = "", flag: str = "--foreground"
+) -> Encoding:
+    """Raises where the masks are ambiguous.
+
+    Args:
+        summaries: of every mask, by the name that messages give it.
+        foreground: "", "any", "dark", "classes", "instances", a class value or a colour.
+        unlabelled: "" to recognise the value of unlabelled pixels, "none", or the value or colour.
+        flag: what messages call `foreground`.
+    """
+    value = None if foreground in _WORDS else mask_values.parse(foreground)
+    if value is None and foreground not in _WORDS:
+        raise UserError(
+            f"{flag}={foreground} is not understood. Give a class value, a colour such as '#ff0000', "
+            "any, dark, classes or instances."
+        )
+    hidden = _unlabelled(summaries, unlabelled, foreground, value)
+    if hidden is not None:
+        summaries = {name: summary.without(hidden) for name, summary in summaries.items()}
     soft = [summary for summary in summaries.values() if summary.soft]
-    hard = [summary for summary in summaries.values() if not summary.soft]
-    marks = sorted({int(value) for summary in hard for value in summary.marks})
-    top = max((int(masks.brightness(summary.values).max()) for summary in soft), default=255)
-    cut = max(top / 2, 16)
-    blurred = [name for name, summary in summaries.items() if summary.blurred_classes]
-    edges = f"; soft edges are cut at {cut:g}" if soft else ""
+    top = max((int(mask_values.brightness(summary.values).max(initial=0)) for summary in soft), default=255)
+    cut = max(top / 2, blur.NOISE)
 
-    if foreground == "dark":
-        light = max(marks, key=lambda value: masks.channels(np.array(value)).sum(), default=255)
-        return Encoding("dark", f"dark objects on a light background{edges}", cut, light)
-    if foreground not in ("", "any"):
-        value = _parse(foreground)
-        if soft and not blurred and value == top and marks in ([], [value]):
-            return Encoding("bright", f"the value {value} is foreground{edges}", cut)
-        chosen = Encoding("class", f"the value {masks.spell(value)} is foreground", value=value)
-        if not any(chosen.foreground(summary.values, summary.soft).any() for summary in summaries.values()):
-            raise UserError(f"No mask holds the value of --foreground={foreground}. They hold: {_spell(marks)}.")
-        return chosen
-    if _are_instances(hard):
-        return Encoding("instances", "instance labels: 0 is background, and every other value is one object", cut)
+    if value is not None:
+        found = _one_class(summaries, value, top, f"{flag}={foreground}")
+    elif foreground == "classes":
+        found = _all_classes(summaries, flag)
+    elif foreground == "dark" and (light := polarity.light_background(summaries.values())):
+        found = Encoding("dark", "dark objects on a light background", background=light)
+    else:
+        found = _all_objects(summaries, foreground, flag, hidden)
+    if foreground == "any" and found.kind == "bright" and any(summary.blurred_classes for summary in soft):
+        cut /= 2  # To keep the dimmer classes.
+    description = found.description
+    if soft and found.kind in ("bright", "dark"):
+        description += f"; soft edges are cut at {cut:g}"
+    if hidden is not None:
+        description += f"; {mask_values.spell(hidden)} is not labelled"
+    return dataclasses.replace(found, description=description, cut=cut, unlabelled=hidden)
+
+
+def _unlabelled(summaries: Mapping[str, Summary], text: str, foreground: str, value: int | None) -> int | None:
+    if text.lower() == "none" or (not text and foreground in ("any", "dark")):
+        return None
+    if not text:
+        found = clues.unlabelled(summaries, insist=value is None)
+        return None if found == value else found
+    named = mask_values.parse(text)
+    if named is None:
+        raise UserError(
+            f"--unlabelled={text} is not understood. Give a mask value, a colour such as '#808080', or none."
+        )
+    if named == 0 and value is None:
+        raise UserError("With --unlabelled=0, another value is the background. Name the organisms' with --foreground.")
+    if named == value:
+        raise UserError(f"--unlabelled={text} names the foreground too. Give each its own value.")
+    if not any(_has(summary.values, named, _is_blurry(summary)).any() for summary in summaries.values()):
+        raise UserError(f"No mask holds the value of --unlabelled={text}. They hold: {_held(summaries)}.")
+    return named
+
+
+def _one_class(summaries: Mapping[str, Summary], value: int, top: int, flag: str) -> Encoding:
+    description = f"the value {mask_values.spell(value)} is foreground"
+    soft = [summary for summary in summaries.values() if summary.soft]
+    only_paint = value == top and clues.marks_of(summaries.values()) in ([], [value])
+    if soft and only_paint and not any(summary.blurred_classes for summary in soft):
+        return Encoding("bright", description)
+    if not any(_has(summary.values, value, summary.soft).any() for summary in summaries.values()):
+        raise UserError(f"No mask holds the value of {flag}. They hold: {_held(summaries)}.")
+    return Encoding("class", description, chosen=(value,))
+
+
+def _all_classes(summaries: Mapping[str, Summary], flag: str) -> Encoding:
+    if blurry := [name for name, summary in summaries.items() if _is_blurry(summary)]:
+        raise UserError(
+            f"{flag}=classes needs exact values, but {some(blurry)} has soft edges or JPEG noise. "
+            f"Export the masks as PNG with no smoothing, or pass {flag}=any."
+        )
+    background = clues.background(summaries.values())
+    marks = {mark for summary in summaries.values() for mark in summary.marks.tolist()} - {background}
+    numbered = len(marks) >= FEW_VALUES and any(len(summary.marks) >= FEW_VALUES for summary in summaries.values())
+    if not marks or numbered or len(marks) > _MOST_CLASSES:
+        raise UserError(f"The masks hold {len(marks)} values, which cannot be classes. Leave out {flag}=classes.")
+    chosen = tuple(sorted(marks))
+    description = f"{mask_values.spell(background)} is background, and the classes are {_spell(list(chosen))}"
+    return Encoding("classes", description, background=background, chosen=chosen)
+
+
+def _all_objects(summaries: Mapping[str, Summary], foreground: str, flag: str, hidden: int | None) -> Encoding:
+    marks = clues.marks_of(summaries.values())
+    background = 0 if foreground == "any" else clues.background(summaries.values())
+    # With no 0 anywhere, a few values are classes of which one is the background.
+    plain = hidden is None and len(marks) <= clues.FEW_CLASSES and all(0 not in s.values for s in summaries.values())
+    objects = [summary.without(background) if background else summary for summary in summaries.values()]
+    if foreground == "instances" or (not plain and clues.are_instances(objects)):
+        description = (
+            f"instance labels: {mask_values.spell(background)} is background, and the other values number objects"
+        )
+        return Encoding("instances", description, background=background)
     if foreground == "any":
-        return Encoding("bright", f"every value but 0 is foreground{edges}", cut / 2 if blurred else cut)
+        return Encoding("bright", "every value but 0 is foreground")
 
-    # Tools disagree on whether a binary mask holds 1 or 255, so those may differ from file to file.
-    mixed = any(len(s.marks) > 1 for s in hard) or (len(marks) > 1 and not {1, 255, 65535}.issuperset(marks))
+    hard = [summary for summary in summaries.values() if not summary.soft]
+    mixed = any(len(summary.marks) > 1 for summary in hard) or (len(marks) > 1 and not BINARY.issuperset(marks))
+    blurred = [name for name, summary in summaries.items() if summary.blurred_classes]
     if mixed or blurred:
         found = f"values {_spell(marks)}" if mixed else f"in {some(blurred)}"
         raise UserError(
-            f"The masks hold several classes ({found}). Pick one with --foreground=VALUE, take every value but 0 "
-            "with --foreground=any, or everything but a light background with --foreground=dark."
+            f"The masks hold several classes ({found}). Keep them all with {flag}=classes, pick one with "
+            f"{flag}=VALUE, merge every value but 0 with {flag}=any, or everything but a light background with "
+            f"{flag}=dark. If the values only tell touching objects apart, pass {flag}=instances."
         )
-    _check_polarity(summaries)
-    return Encoding("bright", f"0 is background and {_spell(marks) if marks else 'bright'} is foreground{edges}", cut)
+    if hidden is None:
+        polarity.check(summaries, flag)
+    return Encoding("bright", f"0 is background and {_spell(marks) if marks else 'bright'} is foreground")
 
 
-def _are_instances(hard: list[Summary]) -> bool:
-    """An instance label covers one object; a class covers many, or recurs as the same odd value in every mask."""
-    several = [summary for summary in hard if len(summary.marks) > 1]
-    if not several or sum(s.pieces for s in several) > 1.5 * sum(len(s.marks) for s in several):
-        return False
-    if all(summary.values[0] != 0 for summary in hard):
-        return False  # 0 is not the background.
-    distinct = np.unique(np.concatenate([summary.marks for summary in several]))
-    return bool(distinct[-1] == len(distinct) or len(distinct) > max(3, min(len(s.marks) for s in several)))
-
-
-def _check_polarity(summaries: Mapping[str, Summary]) -> None:
-    borders = np.array([summary.border for summary in summaries.values()])
-    typical = np.median(borders) if len(borders) else 0
-    odd = [name for name, summary in summaries.items() if summary.border > 0.98 and len(summary.values) > 1]
-    has_dark = any(len(summary.values) > 1 for summary in summaries.values())
-    if typical > 0.6 and has_dark:
-        raise UserError(
-            "The masks are light along their borders, so they may show dark objects on a light background. "
-            "If so pass --foreground=dark; if the light parts are the objects, pass --foreground=any."
-        )
-    if odd and typical < 0.1:
-        raise UserError(
-            f"Unlike the other masks, {some(odd)} may be dark on light. Invert those, "
-            "or pass --foreground=any if their light parts are the objects."
-        )
-
-
-def _parse(foreground: str) -> int:
-    if foreground.isdecimal():
-        return int(foreground)
-    try:
-        colour = ImageColor.getrgb(f"rgb({foreground})" if "," in foreground else foreground)
-    except ValueError:
-        raise UserError(
-            f"--foreground={foreground} is not understood. Give a class value, a colour such as '#ff0000', any or dark."
-        ) from None
-    return int(masks.pack(np.array(colour[:3])))
+def _held(summaries: Mapping[str, Summary]) -> str:
+    return _spell(clues.marks_of(summaries.values())) or "no exact value but 0"
 
 
 def _spell(values: list[int]) -> str:
-    return some([masks.spell(value) for value in values], 12)
+    return some([mask_values.spell(value) for value in values], 12)

@@ -3,12 +3,22 @@
 import dataclasses
 
 import numpy as np
-import skimage.measure
-from scipy import ndimage
 
+from microseg_jax.formats import blur, mask_values
+from microseg_jax.formats.mask_values import brightness
+from microseg_jax.formats.pieces import CUT_UP, Pieces
 from microseg_jax.formats.plane import Plane
 
-_COLOUR = 1 << 40  # Marks a packed 0xRRGGBB, apart from any grey level or label.
+FULL_SCALES = (255, 2**16 - 1, 2**31 - 1, 2**32 - 1)  # The highest values of the usual number types.
+BINARY = frozenset({1, 255, 65535})  # Tools disagree on a binary mask's value, so these may differ from file to file.
+FEW_VALUES = 32  # Classes are fewer than this.
+_SMALL_STEP = 2  # Neighbours in a smooth map differ by this much at most.
+_OUTLINED = 0.5  # The share of the objects' outline that an unlabelled border takes.
+_REGION = 2  # An unlabelled region is this many times larger than any object.
+
+# For each value but 0: its connected pieces, the objects that they make, how many of the pieces touch another value,
+# and how many lie wholly inside another piece. The last two are counted only among few values.
+_TALLY = np.dtype([(name, np.int32) for name in ("pieces", "objects", "touching", "enclosed")])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,25 +26,39 @@ class Summary:
     values: np.ndarray  # The distinct values, ascending.
     counts: np.ndarray  # Pixels of each.
     soft: bool  # Anti-aliased or JPEG: the values between the darkest and the brightest are blur, not labels.
-    blurred_classes: bool  # Soft, yet with more than one class.
-    pieces: int  # Connected regions of one value other than 0; counted only where there are several such values.
     border: float  # The share of the outermost pixels that is not dark.
+    ground: int | None  # The value of most of the outermost pixels, if there is one.
+    blurred_classes: bool = False  # Soft, yet with more than one class.
+    # The rest is left out for soft masks.
+    tally: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, _TALLY))  # A row for each of `marks`.
+    size_spread: float = 0  # The deviation of the pieces' areas over their mean.
+    smoothness: float = 0  # Among many values, the share of the steps between neighbours that are small.
+    top_is_no_object: bool = False  # A full-scale value outlines the objects, or fills a region from edge to edge.
 
     @property
     def marks(self) -> np.ndarray:
         return self.values[self.values != 0]
+
+    def without(self, value: int) -> "Summary":
+        """As if that value were not there."""
+        kept = self.values != value
+        if kept.all():
+            return self
+        tally = self.tally if self.soft else self.tally[self.marks != value]
+        return dataclasses.replace(self, values=self.values[kept], counts=self.counts[kept], tally=tally)
 
 
 def values_of(plane: Plane) -> np.ndarray:
     """[H,W]: a grey level, a label, a palette index or a packed colour. Transparent counts as 0."""
     pixels, alpha = plane.pixels, plane.alpha
     if pixels.dtype.kind == "f":
-        pixels = np.nan_to_num(pixels)
+        pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
         pixels = (pixels if (pixels % 1 == 0).all() or pixels.max() > 1 else pixels * 255).round().astype(np.int32)
     if alpha is not None and alpha.min() == 0:
         visible = pixels[alpha > 0]
-        if (visible == visible[:1]).all() and (alpha.any() or (pixels == pixels[0, 0]).all()):
-            return alpha  # One paint on a clear layer.
+        one_paint = (visible == visible[:1]).all() and (alpha.any() or (pixels == pixels[0, 0]).all())
+        if one_paint:
+            return alpha
         if alpha.any():
             pixels = pixels * (alpha > alpha.max() // 2)[..., None]
     if plane.stored is not None and _stored_values_count(plane.stored, pixels):
@@ -43,68 +67,95 @@ def values_of(plane: Plane) -> np.ndarray:
         return pixels[..., 0]
     if pixels.max() > 255:
         pixels = pixels >> 8
-    return pack(np.pad(pixels, ((0, 0), (0, 0), (0, 3 - pixels.shape[-1]))))
+    return mask_values.pack(np.pad(pixels, ((0, 0), (0, 0), (0, 3 - pixels.shape[-1]))))
 
 
 def _stored_values_count(stored: np.ndarray, shown: np.ndarray) -> bool:
     """Label tools keep 0 for the background whatever its colour; an image editor's palette order means nothing."""
     if shown.shape[-1] == 1 or np.array_equal(255 - stored, shown[..., 0]):
         return True  # ImageJ's inverting look-up table.
-    grey = (shown == shown[..., :1]).all()
-    return not grey and not stored[~shown.any(-1)].any() and not shown[stored == 0].any()
-
-
-def pack(rgb: np.ndarray) -> np.ndarray:
-    red, green, blue = np.moveaxis(rgb.astype(np.int64), -1, 0)
-    return np.where((red == green) & (green == blue), red, _COLOUR | red << 16 | green << 8 | blue)
-
-
-def channels(values: np.ndarray) -> np.ndarray:
-    """The inverse of `pack`: [...] -> [..., 3]."""
-    values = np.asarray(values, np.int64)[..., None]
-    return np.where(values >= _COLOUR, values >> np.array([16, 8, 0]) & 255, values)
-
-
-def brightness(values: np.ndarray) -> np.ndarray:
-    return channels(values).max(-1) if values.dtype == np.int64 else values
-
-
-def spell(value: int) -> str:
-    """A value as `--foreground` takes it."""
-    return f"#{value - _COLOUR:06x}" if value >= _COLOUR else str(value)
+    if (shown == shown[..., :1]).all():
+        return False
+    zero, black = stored == 0, np.asarray(~shown.any(-1))
+    if black[zero].all():
+        return not stored[black].any()
+    if (shown[zero] == 255).all():
+        return bool(_rim(black).mean() <= 0.5)
+    return bool(_rim(zero).mean() > 0.5)
 
 
 def summarise(values: np.ndarray, lossy: bool) -> Summary:
     marks, counts = np.unique(values[values != 0], return_counts=True)
     level = brightness(values)
-    soft = lossy or (len(marks) > 1 and _is_ramp(level))
-    pieces = skimage.measure.label(values, return_num=True)[1] if len(marks) > 1 and not soft else len(marks)
+    soft = lossy or (len(marks) > 1 and blur.is_blurred(values, level, counts))
+    border = float((_rim(level) > (max(level.max() / 2, blur.NOISE) if soft else 0)).mean())
+    on_rim, rim_counts = np.unique(_rim(values), return_counts=True)
+    ground = int(on_rim[rim_counts.argmax()]) if 2 * rim_counts.max() > rim_counts.sum() else None
+    distinct = marks
     if zeros := values.size - counts.sum():
-        marks, counts = np.insert(marks, 0, 0), np.insert(counts, 0, zeros)
-    rim = np.concatenate([level[0], level[-1], level[:, 0], level[:, -1]])
-    border = float((rim > (max(level.max() / 2, 16) if soft else 0)).mean())
-    return Summary(marks, counts, soft, soft and _has_classes(values, level, lossy), pieces, border)
+        place = np.searchsorted(marks, 0)
+        distinct, counts = np.insert(marks, place, 0), np.insert(counts, place, zeros)
+    summary = Summary(distinct, counts, soft, border, ground)
+    if soft:
+        return dataclasses.replace(summary, blurred_classes=blur.hides_classes(values, level, lossy))
+    if len(marks) == 1 and int(marks[0]) in BINARY:  # The commonest kind, whose pieces settle nothing.
+        band = bool(values.all(0).any() or values.all(1).any())
+        return dataclasses.replace(summary, tally=np.zeros(1, _TALLY), top_is_no_object=band)
+    return _with_pieces(summary, values) if len(marks) else summary
 
 
-def _is_ramp(level: np.ndarray) -> bool:
-    """Blur slopes up toward the brightest value, while labels lie in plateaus."""
-    top = int(level.max())
-    if top < 100:
-        return False
-    between = (level > level.min()) & (level < top)
-    if 250 <= top <= 255 and (between & (level > 230)).any():
-        between &= (level > 25) & (level <= 230)  # Once a JPEG, so both plateaus are noisy.
-        if between.sum() < 0.1 * (level > 230).sum():
-            return True
-    return bool(between.any() and (ndimage.maximum_filter(level, 3)[between] > level[between]).mean() >= 0.6)
+def _rim(image: np.ndarray) -> np.ndarray:
+    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
 
 
-def _has_classes(values: np.ndarray, level: np.ndarray, lossy: bool) -> bool:
-    top = int(level.max())
-    if top < 32:
-        return False
-    solid = ndimage.binary_erosion(level > top / 2, iterations=2)
-    rgb = channels(values[solid])
-    hues = np.bincount((rgb > 0.6 * rgb.max(-1, keepdims=True)) @ [4, 2, 1], minlength=8)
-    half_tones = ndimage.binary_erosion((level > 0.2 * top) & (level < 0.7 * top), iterations=3).sum() if lossy else 0
-    return bool(max(hues.sum() - hues.max(), half_tones) > 0.1 * solid.sum())
+def _with_pieces(summary: Summary, values: np.ndarray) -> Summary:
+    marks, pieces = summary.marks, Pieces.of(values)
+    mark_of = np.searchsorted(marks, pieces.values[1:])
+    tally = np.zeros(len(marks), _TALLY)
+    tally["pieces"] = tally["objects"] = np.bincount(mark_of)
+    ours, theirs = _neighbours(pieces.image)
+    top_is_no_object = int(marks[-1]) in FULL_SCALES and _is_no_object(pieces, int(marks[-1]), ours, theirs)
+    if 1 < len(marks) < len(mark_of) <= CUT_UP * len(marks):
+        hidden = values < 0 if marks[0] < 0 else None
+        hidden = values == marks[-1] if top_is_no_object else hidden
+        tally["objects"] = np.bincount(mark_of[np.unique(pieces.objects(hidden)[1:], return_index=True)[1]])
+
+    smoothness = 0.0
+    if len(marks) >= FEW_VALUES:
+        level = pieces.values.astype(np.int64)
+        smoothness = float((np.abs(level[ours] - level[theirs]) <= _SMALL_STEP).mean())
+    elif len(marks) > 1:
+        lowest, highest = np.full(len(mark_of) + 1, len(mark_of) + 1), np.zeros(len(mark_of) + 1, int)
+        np.minimum.at(lowest, ours, theirs)
+        np.maximum.at(highest, ours, theirs)
+        touching = highest[1:] > 0
+        tally["touching"] = np.bincount(mark_of, touching)
+        tally["enclosed"] = np.bincount(mark_of, touching & (lowest == highest)[1:])
+    return dataclasses.replace(
+        summary,
+        tally=tally,
+        size_spread=float(pieces.areas[1:].std() / pieces.areas[1:].mean()),
+        smoothness=smoothness,
+        top_is_no_object=top_is_no_object,
+    )
+
+
+def _neighbours(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What lies on the two sides of each edge between unequal pixels, in both orders."""
+    before, after = [], []
+    for first, second in ((image[:-1], image[1:]), (image[:, :-1], image[:, 1:])):
+        differ = first != second
+        before.append(first[differ])
+        after.append(second[differ])
+    return np.concatenate(before + after), np.concatenate(after + before)
+
+
+def _is_no_object(pieces: Pieces, value: int, ours: np.ndarray, theirs: np.ndarray) -> bool:
+    chosen = pieces.values == value
+    others = ~chosen & (pieces.values != 0)
+    outline = others[ours] & ~others[theirs]
+    if outline.any() and chosen[theirs[outline]].mean() >= _OUTLINED:
+        return True
+    edges = pieces.image[0], pieces.image[-1], pieces.image[:, 0], pieces.image[:, -1]
+    edges_reached = np.bincount(np.concatenate([np.unique(edge) for edge in edges]), minlength=len(chosen))
+    return bool((chosen & (edges_reached > 1) & (pieces.areas > _REGION * pieces.areas[others].max(initial=0))).any())

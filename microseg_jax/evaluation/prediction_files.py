@@ -75,7 +75,7 @@ def settle(summaries: Mapping[str, Summary], truth: Encoding, true_marks: list[i
     if all(0 not in summary.values for summary in found):
         if marks and marks[-1] < masks.FEW_VALUES and len(marks) > 1:
             return labels(_class_on_background(summaries, marks))
-        return labels("instances") if len(marks) > clues.FEW_CLASSES and clues.are_instances(found) else maps
+        return labels("instances") if len(marks) > masks.FEW_CLASSES and clues.are_instances(found) else maps
     if not several:
         return labels("any")
     too_low_for_a_map = top < maps.full_scale / 2
@@ -91,7 +91,7 @@ def _class_on_background(summaries: Mapping[str, Summary], marks: list[int]) -> 
     background = clues.background(summaries.values())
     if background and len(marks) == 2:
         return str(sum(marks) - background)
-    if len(marks) > clues.FEW_CLASSES and clues.are_instances([s.without(background) for s in summaries.values()]):
+    if len(marks) > masks.FEW_CLASSES and clues.are_instances([s.without(background) for s in summaries.values()]):
         return "instances"
     raise UserError(
         f"The predictions, such as {next(iter(summaries))}, hold the values {', '.join(map(str, marks))} and no 0. "

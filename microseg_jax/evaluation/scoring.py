@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from microseg_jax.analysis import output_folder
+from microseg_jax.annotation import Annotation
 from microseg_jax.datasets import pairing
 from microseg_jax.datasets.survey import raise_problems
 from microseg_jax.evaluation import prediction_files, score_files
@@ -53,7 +54,10 @@ def score(
             if not ours or not theirs or ours.pixels.shape[:2] != theirs.pixels.shape[:2]:
                 raise UserError(f"{path} and {true_path} differ in size. Save the prediction at the truth's size.")
             labels = true_encoding.annotation(masks.values_of(theirs), true_summaries[_key(true_path, theirs)])
-            predicted, probability = reading.read(ours, pred_summaries[_key(path, ours)])
+            if results_folder and path.suffix == ".tif":  # Its numbers are the objects of the tables, as they are.
+                predicted, probability = Annotation.of_labels(masks.values_of(ours)), None
+            else:
+                predicted, probability = reading.read(ours, pred_summaries[_key(path, ours)])
             found.append(score_image(_key(name.path.relative_to(pred), ours), predicted, labels, probability))
         return found
 

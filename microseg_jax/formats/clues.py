@@ -1,24 +1,19 @@
-"""What the summaries of a dataset's masks say about its numbers: objects or classes, background, not labelled."""
+"""What the summaries of a dataset's masks say about its numbers: objects or classes, and the background."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
 from microseg_jax.formats import mask_values
-from microseg_jax.formats.masks import BINARY, FEW_VALUES, FULL_SCALES, Summary
+from microseg_jax.formats.masks import BINARY, FEW_CLASSES, FEW_VALUES, Summary
 from microseg_jax.formats.pieces import REUSED
-from microseg_jax.support.console import some
-from microseg_jax.support.errors import UserError
 
-FEW_CLASSES = 3  # So few values, one object each, may as well be classes.
 _VISIBLE_STEP = 32  # Greys that are chosen to be told apart by eye differ by this much.
 _SMOOTH = 0.9  # In a map of probabilities nearly all steps are small; labels jump at every outline.
 _GRAIN = 3  # Pixels. Pieces that are smaller on average are noise.
 _MOSTLY = 0.75
 _LIKE_SIZE = 3  # The ratio within which the mean areas of two values are those of one kind of cell.
 _EVEN_SIZES = 1  # Single cells' areas spread less than this; clumps of one class spread more.
-_SMALL_LABEL = 1 / 4  # Of a full scale. Labels under it did not reach that scale by counting.
-_GAP = 0.9  # Nor did labels that count up from 1 and stop under this share of it.
 
 
 def marks_of(summaries: Collection[Summary]) -> list[int]:
@@ -28,10 +23,11 @@ def marks_of(summaries: Collection[Summary]) -> list[int]:
 
 def is_gradual(summary: Summary) -> bool:
     """Whether the values are shades, with no patches that could be labels."""
-    return summary.soft or summary.smoothness > _SMOOTH or _is_grainy(summary)
+    return summary.soft or summary.smoothness > _SMOOTH or is_grainy(summary)
 
 
-def _is_grainy(summary: Summary) -> bool:
+def is_grainy(summary: Summary) -> bool:
+    """Whether the values lie in specks, as noise does."""
     pieces = summary.tally["pieces"].sum()
     return pieces > REUSED * len(summary.marks) and summary.counts[summary.values != 0].sum() < _GRAIN * pieces
 
@@ -92,35 +88,3 @@ def _tell_neighbours_apart(labelled: list[Summary]) -> bool:
     if len(pieces) == 2 and touching[first] > _MOSTLY * pieces[first]:
         return False  # They always come together, like a head and its tail.
     return bool(touching.sum() - touching[first] > _MOSTLY * (pieces.sum() - pieces[first]))
-
-
-def unlabelled(summaries: Mapping[str, Summary], insist: bool) -> int | None:
-    """The value that means "not labelled": a negative one, or a full scale among small labels.
-
-    Where such a value may also be an object, this raises if `insist`, and else gives None.
-    """
-    marks = marks_of(summaries.values())
-    if len(marks) < 2:
-        return None
-    if marks[0] < 0 < marks[1]:
-        return marks[0] if any(0 in summary.values for summary in summaries.values()) else None
-    top, second = marks[-1], marks[-2]
-    counted = second < _GAP * top and second <= 2 * len(marks)
-    if top not in FULL_SCALES or not (second <= _SMALL_LABEL * top or counted):
-        return None
-    holders = {name: summary for name, summary in summaries.items() if not summary.soft and top in summary.values}
-    mixed = {name: summary for name, summary in holders.items() if len(summary.marks) > 1}
-    if not mixed or background(summaries.values()) == top:
-        return None  # Binary masks among the labels, or labels on white.
-    noisy = any(summary.soft for summary in summaries.values()) or any(
-        _is_grainy(summary.without(top)) for summary in mixed.values()
-    )
-    binary = any(not summary.top_is_no_object for name, summary in holders.items() if name not in mixed)
-    if not noisy and not binary and np.mean([summary.top_is_no_object for summary in mixed.values()]) >= 0.5:
-        return top
-    if not insist:
-        return None
-    raise UserError(
-        f"The value {top} lies among small labels in {some(list(mixed))}. If it marks pixels that nobody labelled, "
-        f"pass --unlabelled={top}. If it marks organisms, pass --unlabelled=none, or --foreground=any."
-    )

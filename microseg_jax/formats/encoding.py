@@ -7,13 +7,12 @@ from typing import Literal
 import numpy as np
 
 from microseg_jax.annotation import Annotation
-from microseg_jax.formats import blur, clues, mask_values, polarity
-from microseg_jax.formats.masks import BINARY, FEW_VALUES, Summary
+from microseg_jax.formats import blur, clues, mask_values, partial_labels, polarity
+from microseg_jax.formats.masks import BINARY, FEW_CLASSES, FEW_VALUES, Summary
 from microseg_jax.formats.pieces import Pieces
 from microseg_jax.support.console import some
 from microseg_jax.support.errors import UserError
 
-_SAME_COLOUR = 64  # In a soft mask, a pixel has a colour if no channel is this far from it.
 _MOST_CLASSES = 255
 _WORDS = ("", "any", "dark", "classes", "instances")
 
@@ -38,7 +37,7 @@ class Encoding:
         return tuple(map(mask_values.spell, self.chosen)) if self.kind == "classes" else ()
 
     def annotation(self, values: np.ndarray, summary: Summary) -> Annotation:
-        hidden = None if self.unlabelled is None else _has(values, self.unlabelled, _is_blurry(summary))
+        hidden = None if self.unlabelled is None else mask_values.has(values, self.unlabelled, summary.inexact)
         hidden = hidden if hidden is not None and hidden.any() else None
         known = None if hidden is None else ~hidden
         mask = self._foreground(values, summary)
@@ -58,25 +57,14 @@ class Encoding:
         if self.kind == "classes":
             mask = np.isin(values, self.chosen)
         elif self.kind == "class":
-            mask = _has(values, self.chosen[0], summary.soft)
+            mask = mask_values.has(values, self.chosen[0], summary.soft)
         elif not summary.soft:
             mask = values != self.background
         elif self.kind == "dark":
             mask = mask_values.channels(values).min(-1) <= self.cut
         else:
             mask = mask_values.brightness(values) > self.cut
-        return mask if self.unlabelled is None else mask & ~_has(values, self.unlabelled, _is_blurry(summary))
-
-
-def _has(values: np.ndarray, value: int, roughly: bool) -> np.ndarray:
-    if not roughly:
-        return values == value
-    return np.abs(mask_values.channels(values) - mask_values.channels(value)).max(-1) < _SAME_COLOUR
-
-
-def _is_blurry(summary: Summary) -> bool:
-    """A thin class between two others looks soft, yet its few values are exact."""
-    return summary.soft and len(summary.marks) > clues.FEW_CLASSES
+        return mask if self.unlabelled is None else mask & ~mask_values.has(values, self.unlabelled, summary.inexact)
 
 
 def settle(
@@ -96,7 +84,7 @@ def settle(
             f"{flag}={foreground} is not understood. Give a class value, a colour such as '#ff0000', "
             "any, dark, classes or instances."
         )
-    hidden = _unlabelled(summaries, unlabelled, foreground, value)
+    hidden = partial_labels.settle(summaries, unlabelled, foreground, value)
     if hidden is not None:
         summaries = {name: summary.without(hidden) for name, summary in summaries.items()}
     soft = [summary for summary in summaries.values() if summary.soft]
@@ -118,27 +106,9 @@ def settle(
         description += f"; soft edges are cut at {cut:g}"
     if hidden is not None:
         description += f"; {mask_values.spell(hidden)} is not labelled"
+    elif unlabelled.lower() not in ("", "none"):
+        description += f"; no mask holds the unlabelled value {unlabelled}"
     return dataclasses.replace(found, description=description, cut=cut, unlabelled=hidden)
-
-
-def _unlabelled(summaries: Mapping[str, Summary], text: str, foreground: str, value: int | None) -> int | None:
-    if text.lower() == "none" or (not text and foreground in ("any", "dark")):
-        return None
-    if not text:
-        found = clues.unlabelled(summaries, insist=value is None)
-        return None if found == value else found
-    named = mask_values.parse(text)
-    if named is None:
-        raise UserError(
-            f"--unlabelled={text} is not understood. Give a mask value, a colour such as '#808080', or none."
-        )
-    if named == 0 and value is None:
-        raise UserError("With --unlabelled=0, another value is the background. Name the organisms' with --foreground.")
-    if named == value:
-        raise UserError(f"--unlabelled={text} names the foreground too. Give each its own value.")
-    if not any(_has(summary.values, named, _is_blurry(summary)).any() for summary in summaries.values()):
-        raise UserError(f"No mask holds the value of --unlabelled={text}. They hold: {_held(summaries)}.")
-    return named
 
 
 def _one_class(summaries: Mapping[str, Summary], value: int, top: int, flag: str) -> Encoding:
@@ -147,13 +117,14 @@ def _one_class(summaries: Mapping[str, Summary], value: int, top: int, flag: str
     only_paint = value == top and clues.marks_of(summaries.values()) in ([], [value])
     if soft and only_paint and not any(summary.blurred_classes for summary in soft):
         return Encoding("bright", description)
-    if not any(_has(summary.values, value, summary.soft).any() for summary in summaries.values()):
-        raise UserError(f"No mask holds the value of {flag}. They hold: {_held(summaries)}.")
+    if not any(mask_values.has(summary.values, value, summary.soft).any() for summary in summaries.values()):
+        held = _spell(clues.marks_of(summaries.values())) or "no exact value but 0"
+        raise UserError(f"No mask holds the value of {flag}. They hold: {held}.")
     return Encoding("class", description, chosen=(value,))
 
 
 def _all_classes(summaries: Mapping[str, Summary], flag: str) -> Encoding:
-    if blurry := [name for name, summary in summaries.items() if _is_blurry(summary)]:
+    if blurry := [name for name, summary in summaries.items() if summary.inexact]:
         raise UserError(
             f"{flag}=classes needs exact values, but {some(blurry)} has soft edges or JPEG noise. "
             f"Export the masks as PNG with no smoothing, or pass {flag}=any."
@@ -172,12 +143,10 @@ def _all_objects(summaries: Mapping[str, Summary], foreground: str, flag: str, h
     marks = clues.marks_of(summaries.values())
     background = 0 if foreground == "any" else clues.background(summaries.values())
     # With no 0 anywhere, a few values are classes of which one is the background.
-    plain = hidden is None and len(marks) <= clues.FEW_CLASSES and all(0 not in s.values for s in summaries.values())
+    plain = hidden is None and len(marks) <= FEW_CLASSES and all(0 not in s.values for s in summaries.values())
     objects = [summary.without(background) if background else summary for summary in summaries.values()]
     if foreground == "instances" or (not plain and clues.are_instances(objects)):
-        description = (
-            f"instance labels: {mask_values.spell(background)} is background, and the other values number objects"
-        )
+        description = f"instance labels: {_spell([background])} is background, and the other values number objects"
         return Encoding("instances", description, background=background)
     if foreground == "any":
         return Encoding("bright", "every value but 0 is foreground")
@@ -190,15 +159,12 @@ def _all_objects(summaries: Mapping[str, Summary], foreground: str, flag: str, h
         raise UserError(
             f"The masks hold several classes ({found}). Keep them all with {flag}=classes, pick one with "
             f"{flag}=VALUE, merge every value but 0 with {flag}=any, or everything but a light background with "
-            f"{flag}=dark. If the values only tell touching objects apart, pass {flag}=instances."
+            f"{flag}=dark. If the values only tell touching objects apart, pass {flag}=instances. "
+            "If one value marks pixels that nobody labelled, name it with --unlabelled."
         )
     if hidden is None:
         polarity.check(summaries, flag)
     return Encoding("bright", f"0 is background and {_spell(marks) if marks else 'bright'} is foreground")
-
-
-def _held(summaries: Mapping[str, Summary]) -> str:
-    return _spell(clues.marks_of(summaries.values())) or "no exact value but 0"
 
 
 def _spell(values: list[int]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import ImageColor
 
 COLOUR = 1 << 40  # Marks a packed 0xRRGGBB, apart from any grey level or label.
+_SAME_COLOUR = 64  # In a soft mask, a pixel has a colour if no channel is this far from it.
 
 
 def pack(rgb: np.ndarray) -> np.ndarray:
@@ -27,6 +28,12 @@ def brightness(values: np.ndarray) -> np.ndarray:
     for shift in (8, 16):
         np.maximum(brightest, values >> shift & 255, out=brightest)
     return brightest
+
+
+def has(values: np.ndarray, value: int, roughly: bool) -> np.ndarray:
+    if not roughly:
+        return values == value
+    return np.abs(channels(values) - channels(value)).max(-1) < _SAME_COLOUR
 
 
 def spell(value: int) -> str:

@@ -11,6 +11,7 @@ from microseg_jax.formats.plane import Plane
 
 FULL_SCALES = (255, 2**16 - 1, 2**31 - 1, 2**32 - 1)  # The highest values of the usual number types.
 BINARY = frozenset({1, 255, 65535})  # Tools disagree on a binary mask's value, so these may differ from file to file.
+FEW_CLASSES = 3  # So few values, one object each, may as well be classes.
 FEW_VALUES = 32  # Classes are fewer than this.
 _SMALL_STEP = 2  # Neighbours in a smooth map differ by this much at most.
 _OUTLINED = 0.5  # The share of the objects' outline that an unlabelled border takes.
@@ -38,6 +39,11 @@ class Summary:
     @property
     def marks(self) -> np.ndarray:
         return self.values[self.values != 0]
+
+    @property
+    def inexact(self) -> bool:
+        """A thin class between two others looks soft too, yet its few values are exact."""
+        return self.soft and len(self.marks) > FEW_CLASSES
 
     def without(self, value: int) -> "Summary":
         """As if that value were not there."""

@@ -391,7 +391,7 @@ def test_any_value_can_be_named_as_not_labelled():
         (found,) = read([values], unlabelled=name)[1]
         assert found.known.sum() == found.known.size - 6 * 130
         assert not found.mask[15:21].any()
-    assert "No mask holds" in refusal([discs(1)], unlabelled="9")
+    assert "no mask holds the unlabelled value 9" in read([discs(1)], unlabelled="9")[0].description
     assert "not understood" in refusal([discs(1)], unlabelled="void")
 
 

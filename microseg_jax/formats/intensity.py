@@ -19,6 +19,7 @@ _ONLY_NOISE = (7, 14)  # Detail, in noise deviations, that is surely noise and t
 _LEAST_SPAN_LIMITS = (16, 200)  # Narrower makes snow of noise; wider flattens any picture noisier than the dataset's.
 _SPARSE_SPAN_LIMIT = 64  # What few pixels show may be dust, so it is trusted only this far.
 _SHADING_ROOM = 4  # Shading with no detail on it gets about a quarter of the greys.
+_FAULT_MARGIN = 0.5  # In window widths. No lens puts so much light into one pixel and none beside it.
 _DISPLAY_SPAN, _DISPLAY_GAIN = 160, 8  # An 8-bit picture is stretched up to this many greys, by this factor at most.
 
 
@@ -86,7 +87,9 @@ def to_rgb(pixels: np.ndarray, rule: Rule) -> np.ndarray:
         if misfit == 0:
             return _three_channels(_scale(pixels, fixed, 0.0, np.float32))  # To the bit, as the model was trained.
         window = _blend(fixed, window, misfit)
-    return _three_channels(_scale(pixels, window, found.median))
+    greys = _scale(pixels, window, found.median)
+    _mend_faulty_pixels(greys, pixels, window)
+    return _three_channels(greys)
 
 
 def for_display(pixels: np.ndarray) -> np.ndarray:
@@ -154,6 +157,21 @@ def _scale(pixels: np.ndarray, window: tuple[float, float], missing: float, prec
             values *= 255 / (white - black)
         scaled[band] = np.rint(values.clip(0, 255, out=values), out=values)
     return scaled
+
+
+def _mend_faulty_pixels(greys: np.ndarray, pixels: np.ndarray, window: tuple[float, float]) -> None:
+    """Gives a lone hot or dead pixel the grey of its neighbours, in place."""
+    margin = _FAULT_MARGIN * (window[1] - window[0])
+    least, greatest = np.float64(window[0] - margin), np.float64(window[1] + margin)
+    height, width = pixels.shape[:2]
+    for band in levels.bands(pixels):
+        outside = (pixels[band] < least) | (pixels[band] > greatest)
+        rows, columns, channels = np.unravel_index(np.flatnonzero(outside), outside.shape)
+        rows = rows + band.start
+        steps = np.array([[-1, 1, 0, 0], [0, 0, -1, 1]])[..., None]
+        around = greys[(rows + steps[0]).clip(0, height - 1), (columns + steps[1]).clip(0, width - 1), channels]
+        lone = (around != greys[rows, columns, channels]).all(axis=0)
+        greys[rows[lone], columns[lone], channels[lone]] = around[:, lone].mean(axis=0).round()
 
 
 def _colours(pixels: np.ndarray) -> np.ndarray:

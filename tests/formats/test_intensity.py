@@ -79,6 +79,15 @@ def test_a_speck_leaves_the_rest_alone(picture, rule, value):
     assert np.abs(greys(specked, rule) - greys(picture, rule))[:-6].max() <= 4
 
 
+def test_hot_pixels_are_mended_and_bright_cells_are_not():
+    picture = fluorescence(1)
+    picture[cells(1)] = 60_000
+    hot = picture.copy()
+    hot[20::30, 20::30] = 65535
+    assert np.abs(greys(hot, RULES[1]) - greys(picture, RULES[1])).max() < 10
+    assert np.array_equal(greys(hot, RULES[1]) == 255, cells(1))
+
+
 def test_missing_values_look_like_background():
     picture = bright_field().astype(np.float32)
     picture[100:], picture[0, 0] = np.nan, -np.inf

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from microseg_jax.settings import Data
 
@@ -30,8 +31,11 @@ class View:
         return max(round(height * self.scale), 1), max(round(width * self.scale), 1)
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
-        """An image or a mask as the network sees it, mirrored outward where it is smaller than a tile."""
-        frame = resize(frame, self.shape(*frame.shape[:2]))
+        """An image or a mask as the network sees it."""
+        return self.padded(resize(frame, self.shape(*frame.shape[:2])))
+
+    def padded(self, frame: np.ndarray) -> np.ndarray:
+        """Mirrored outward where it is smaller than a tile."""
         padding = [(0, max(self.size - side, 0)) for side in frame.shape[:2]] + [(0, 0)] * (frame.ndim - 2)
         return np.pad(frame, padding, mode="symmetric") if np.any(padding) else frame
 
@@ -43,6 +47,28 @@ def resize(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if array.dtype == bool:
         return resize(array * np.uint8(255), shape) > 127
     return np.asarray(Image.fromarray(array).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
+def resize_nearest(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if array.shape[:2] == shape:
+        return array
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(array.shape, shape, strict=False)
+    )
+    return array.take(rows, 0).take(columns, 1)
+
+
+def resize_instances(instances: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Each object also takes the background just around it, so that a smoothly resized mask can cut it out."""
+
+    def grown(labels: np.ndarray) -> np.ndarray:
+        return np.where(labels > 0, labels, ndimage.maximum_filter(labels, 3))
+
+    if instances.shape == shape:
+        return instances
+    if instances.size < shape[0] * shape[1]:
+        return resize_nearest(grown(instances), shape)
+    return grown(resize_nearest(instances, shape))
 
 
 def normalize(rgb: Any, dtype: Any) -> Any:

@@ -1,0 +1,139 @@
+"""From affinities to objects: cut the foreground into small fragments, and merge those that belong together.
+
+A frame arrives in bands of rows, and only the fragments and their links are kept, so a huge frame fits in memory.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import skimage
+from scipy import ndimage, sparse
+
+from microseg_jax.annotation import renumber
+from microseg_jax.tasks.base import Array
+
+Offset = tuple[int, int]
+
+_SURE = 0.9  # Pixels whose nearest affinities all exceed this lie well inside one object.
+# No fragment is wider than this, so a gap in a faint boundary cannot join two objects by itself.
+_INNER_CELL, _DOUBTFUL_CELL = 8, 4
+_RIM = 2  # Pixels.
+# Each link starts with this many pairs that say "apart", so that a few stray pairs merge nothing.
+_DOUBT = 2.0
+_TOGETHER = 0.5
+
+
+def reach_of(offsets: Sequence[Offset]) -> int:
+    return int(np.abs(offsets).max())
+
+
+def ends(padded: Array, offset: Offset, reach: int) -> tuple[Array, Array]:
+    """For each midpoint, the values at its pair's two pixels. `padded` [...,H,W] has a rim of `reach`."""
+    (height, width), (dy, dx) = padded.shape[-2:], offset
+    one, other = (
+        padded[..., reach + y : height - reach + y, reach + x : width - reach + x] for y, x in ((-dy, -dx), (dy, dx))
+    )
+    return one, other
+
+
+def cut(foreground: np.ndarray, cohesion: np.ndarray) -> np.ndarray:
+    """[H,W] -> fragments, numbered from 1: cells of a grid, which end where a boundary may run."""
+    rows, columns = np.ogrid[: foreground.shape[0], : foreground.shape[1]]
+
+    def chequered(side: int) -> np.ndarray:
+        return (1 + (rows // side + columns // side) % 2).astype(np.uint8)
+
+    inner = foreground & (cohesion > _SURE)
+    rim = foreground & ~inner & ndimage.maximum_filter(inner, 2 * _RIM + 1)
+    colours = np.where(inner, chequered(_INNER_CELL), 2 + chequered(_DOUBTFUL_CELL))
+    seeds = skimage.measure.label(colours * (foreground & ~rim), connectivity=1).astype(np.int32)
+    # The rim goes to the fragment on its side of the boundary. Flooding only there saves most of the time.
+    flooded = foreground & ndimage.maximum_filter(rim, 3)
+    fragments = np.where(rim, skimage.segmentation.watershed(-cohesion, seeds, mask=flooded), seeds)
+    islands, _ = ndimage.label(foreground & (fragments == 0))
+    return np.where(islands > 0, islands + seeds.max(), fragments)
+
+
+class Graph:
+    """Fragments, and for each linked two the sum and the number of the affinities between them."""
+
+    def __init__(self, offsets: Sequence[Offset]) -> None:
+        self._offsets, self._reach = offsets, reach_of(offsets)
+        self._bands: list[np.ndarray] = []
+        self._links: list[sparse.coo_array] = []
+        self._count = 0
+        self._window: np.ndarray  # The fragments around the rows whose affinities are `_waiting` to be read.
+        self._waiting: np.ndarray
+
+    def add(self, fragments: np.ndarray, affinities: np.ndarray) -> None:
+        """The next band: fragments [rows,W], and affinities [rows,W,offsets]."""
+        count = int(fragments.max())
+        fragments = np.where(fragments > 0, fragments + self._count, 0)
+        self._count += count
+        if self._bands:
+            self._window = np.concatenate([self._window, fragments])
+            self._waiting = np.concatenate([self._waiting, affinities])
+        else:
+            self._window = np.pad(fragments, ((self._reach, 0), (0, 0)))
+            self._waiting = affinities
+        self._bands.append(fragments)
+        self._link()
+
+    def merged(self) -> np.ndarray:
+        """int32 [H,W]: the objects, numbered from 1 in reading order."""
+        self._window = np.pad(self._window, ((0, self._reach), (0, 0)))
+        self._link()
+        one, other, sums = (
+            np.concatenate(part) for part in zip(*((*x.coords, x.data) for x in self._links), strict=True)
+        )
+        owners = _agglomerate(_summed(one, other, sums, self._count + 1))
+        numbers = np.unique(owners, return_inverse=True)[1].astype(np.int32)
+        for band in self._bands:
+            band[:] = renumber(band, numbers)
+        return np.concatenate(self._bands)
+
+    def _link(self) -> None:
+        """Reads the affinities of the rows whose pairs have all arrived."""
+        rows = len(self._window) - 2 * self._reach
+        if rows <= 0:
+            return
+        padded = np.pad(self._window, ((0, 0), (self._reach, self._reach)))
+        found = []
+        for channel, offset in enumerate(self._offsets):
+            one, other = ends(padded, offset, self._reach)
+            linked = np.nonzero((one > 0) & (other > 0) & (one != other))
+            found.append((one[linked], other[linked], self._waiting[(*linked, channel)]))
+        one, other, affinities = (np.concatenate(part) for part in zip(*found, strict=True))
+        self._links.append(_summed(one, other, affinities + np.complex64(1j), self._count + 1))
+        self._window, self._waiting = self._window[rows:], self._waiting[rows:]
+
+
+def _summed(one: np.ndarray, other: np.ndarray, sums: np.ndarray, nodes: int) -> sparse.coo_array:
+    """One link for each two fragments. The real part sums their affinities, and the imaginary part counts them."""
+    apart = one != other
+    places = np.minimum(one, other)[apart], np.maximum(one, other)[apart]
+    return sparse.csr_array((sums[apart], places), shape=(nodes, nodes)).tocoo()
+
+
+def _agglomerate(links: sparse.coo_array) -> np.ndarray:
+    """Each fragment's owner, by average linkage: in each round, all that are each other's best match merge."""
+    nodes = links.shape[0]
+    owners = np.arange(nodes, dtype=np.int32)
+    while True:
+        strength = links.data.real / (links.data.imag + _DOUBT)
+        strong = np.flatnonzero(strength > _TOGETHER)
+        if not len(strong):
+            return owners
+        one, other = (end[strong] for end in links.coords)
+        # Chance breaks ties, since a row of equal links would merge one a round.
+        shuffled = np.random.default_rng(0).permutation(len(strong))
+        rank = np.empty(len(strong), np.int64)
+        rank[shuffled[np.argsort(strength[strong][shuffled], kind="stable")]] = np.arange(len(strong))
+        best = np.full(nodes, -1)
+        np.maximum.at(best, one, rank)
+        np.maximum.at(best, other, rank)
+        mutual = (best[one] == rank) & (best[other] == rank)
+        moved = np.arange(nodes, dtype=np.int32)
+        moved[other[mutual]] = one[mutual]
+        owners = moved[owners]
+        links = _summed(moved[links.coords[0]], moved[links.coords[1]], links.data, nodes)

@@ -45,6 +45,16 @@ def resolve(kind: str, name: str, built_in: Mapping[str, Any]) -> Any:
         ) from error
 
 
+def module_of(name: str) -> ModuleType | None:
+    """The module in which `resolve` finds `name`, if there is one."""
+    source = name.rpartition(":" if ":" in name else ".")[0]
+    try:
+        found = load_file(Path(source).resolve()) if source.endswith(".py") else pkgutil.resolve_name(source)
+    except (UserError, ImportError, AttributeError, SyntaxError, ValueError):
+        return None
+    return inspect.getmodule(found)
+
+
 def is_path(name: str) -> bool:
     """Whether `name` points to code outside the package's own lists."""
     return "." in name or ":" in name

@@ -11,6 +11,7 @@ def get_config() -> ConfigDict:
     config.seed = 0  # Of the initial weights, the batches and the augmentation.
     config.parallel = "jit"  # Or "pmap", for per-device BatchNorm.
 
+    config.task = "masks"  # * Or "objects", which learns to tell touching ones apart.
     config.loss = "urnet"  # A named objective, a term, or your own term's path.
     config.objective = {}  # Changes to that objective, such as {"mid": {"weight": 0.5}}.
 
@@ -37,8 +38,17 @@ def get_config() -> ConfigDict:
         "tiles": False,  # * Crops of `image_size` instead of whole frames.
         "scale": 1.0,  # * Of the frames that tiles are cut from.
         "object_share": 0.75,  # Of crops placed on an object.
+        "hard_share": 0.0,  # Before that, up to this share is placed on the model's own false alarms.
     }
-    config.augment = {"flip": True, "rotate": 10.0, "scale": 0.2, "shift": 0.1, "colour": 0.0}
+    config.augment = {
+        "flip": True,  # Each way, half of the time.
+        "rotate": 10.0,  # Degrees, either way.
+        "scale": 0.2,  # 0.2 is 0.8 to 1.2.
+        "shift": 0.1,  # As a share of the side.
+        "colour": 0.0,  # Brightness, contrast and saturation, as `scale`; a quarter of it for the colour balance.
+        "margin": 0.0,  # A crop takes in this share of its side all round, so that turning it shows no mirror image.
+        "paste": 0.0,  # * The share of samples on which the objects of a second crop are laid.
+    }
     config.train = {
         "epochs": 120,
         "steps_per_epoch": 0,  # * 0: one sample from each training frame.
@@ -58,6 +68,7 @@ def get_config() -> ConfigDict:
     config.score = {
         "test": True,  # False leaves the test split unscored while you tune.
         "validation": False,  # Score the validation split too; always so when `test` is False.
+        "settle": False,  # Choose the threshold and the smallest object on validation, and store them with the model.
         "size": 0,  # Score at this square size; 0 is each image's own.
         "stacked": False,  # Add asd_stacked and hd95_stacked; needs `size`.
         "empty_frames": True,  # False leaves out frames with no organism.

@@ -8,10 +8,11 @@ def get_config() -> ConfigDict:
     config = base.get_config()
     config.model.update(name="pyramid", encoder="convnext_tiny", pretrained="auto")
     config.data.update(image_size="auto", tiles="auto", scale="auto")
-    config.loss = "structure"  # Its pixel term also learns from empty frames.
-    config.augment.update(rotate=180.0, colour=0.2)
+    config.data.hard_share = 0.25
+    config.task = "auto"
+    config.loss = "bce_pooled_dice"
+    config.augment.update(rotate=180.0, colour=0.2, scale=0.3, shift=0.0, margin=0.3, paste="auto")
     config.train.update(epochs=4, steps_per_epoch="auto", batch_size="auto", learning_rate=2e-3, encoder_rate=0.1)
-    config.train.update(schedule="cosine", warmup_epochs=0.2, weight_decay=0.05)
-    # Masks may lie a pixel to one side of their objects, which no network can learn from turned images.
-    config.train.update(upright_share=0.35, checkpoint_seconds=240.0)
+    config.train.update(schedule="cosine", warmup_epochs=0.2, weight_decay=0.05, checkpoint_seconds=240.0)
+    config.score.settle = True
     return config

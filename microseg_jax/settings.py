@@ -66,6 +66,7 @@ class Data(Section):
     tiles: bool
     scale: PositiveFloat
     object_share: Share
+    hard_share: Share
 
     @field_validator("path", "images", "masks")
     @classmethod
@@ -86,6 +87,8 @@ class Augment(Section):
     scale: Annotated[float, Field(ge=0, lt=1)]
     shift: NonNegativeFloat
     colour: NonNegativeFloat
+    margin: Share
+    paste: Share
 
 
 class Train(Section):
@@ -108,10 +111,15 @@ class Train(Section):
 class Score(Section):
     test: bool
     validation: bool
+    settle: bool
     size: NonNegativeInt
     stacked: bool
     empty_frames: bool
     paper: Annotated[Literal["", "urnet", "tvnet"], BeforeValidator(_as_text)]
+
+    @property
+    def shown_split(self) -> str:
+        return "test" if self.test else "validation"
 
     @model_validator(mode="after")
     def _stacks_have_one_size(self) -> "Score":
@@ -128,6 +136,7 @@ class Sweep(Section):
 class Settings(Section):
     seed: NonNegativeInt
     parallel: Literal["jit", "pmap"]
+    task: Literal["masks", "objects"]
     loss: Text
     objective: dict[str, Any]
     model: Model
@@ -138,3 +147,8 @@ class Settings(Section):
     sweep: Sweep
     # The keys that a run is left to settle for itself. Until it does, their fields hold the values of `base`.
     automatic: Annotated[frozenset[str], Field(exclude=True)] = frozenset()
+
+    @property
+    def margin(self) -> int:
+        """Pixels that a training crop takes in on each side."""
+        return round(self.augment.margin * self.data.image_size) if self.data.tiles else 0

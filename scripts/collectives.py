@@ -18,6 +18,7 @@ import jax.numpy as jnp
 from jax.sharding import AbstractMesh
 
 from microseg_jax import config as configuration
+from microseg_jax.datasets import samples
 from microseg_jax.settings import Settings
 from microseg_jax.support import runtime
 from microseg_jax.training.devices import AXIS, Devices
@@ -28,9 +29,9 @@ _COLLECTIVE = r"= (.*?) (all-reduce|all-gather|reduce-scatter|all-to-all|collect
 
 def step_and_arguments(config: Settings, devices: Devices) -> tuple[Any, tuple[Any, Any]]:
     experiment = Experiment.build(config, devices)
-    rows, side = config.train.batch_size, config.data.image_size
+    rows, side = config.train.batch_size, config.data.image_size + 2 * config.margin
     batch = {
-        "sample": jax.ShapeDtypeStruct((rows, side, side, 4), jnp.uint8),
+        "sample": jax.ShapeDtypeStruct((rows, side, side, samples.CHANNELS), jnp.uint8),
         "number": jax.ShapeDtypeStruct((rows,), jnp.uint32),
         "signals": jax.ShapeDtypeStruct((rows, 2), jnp.float32),
     }

@@ -17,7 +17,9 @@ COMPARED = ("metrics.jsonl", "metrics.json", "per_image.csv", "model/weights.saf
 def start(workdir: Path, epochs: int, checkpoint_seconds: float) -> subprocess.Popen[str]:
     settings = {
         "model": {"name": "unet", "encoder": "", "width": 4, "levels": 2},
-        "data": {"image_size": 32, "options": {"count": 24}},
+        "data": {"image_size": 32, "tiles": True, "scale": 0.5, "hard_share": 0.25, "options": {"count": 24}},
+        "augment": {"margin": 0.25},
+        "score": {"settle": True},
         "train": {"epochs": epochs, "steps_per_epoch": 20, "checkpoint_seconds": checkpoint_seconds},
     }
     overrides = [f"--config.{section}={values}" for section, values in settings.items()]

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from microseg_jax import models
 from microseg_jax.analysis.result import uncertainty_of
 from microseg_jax.formats import intensity
-from microseg_jax.formats import view as preprocess
+from microseg_jax.formats import view as views
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.metrics.overlap import Confusion
 from microseg_jax.support import runtime
@@ -24,10 +24,10 @@ from microseg_jax.support import runtime
 def main(workdir: str, split: str = "validation") -> None:
     saved = SavedModel.load(workdir)
     data, network = saved.spec.settings.data, runtime.jit(models.build(saved.spec.settings.model).apply)
-    dataset, view = prepare.prepare(data, data.fingerprint), preprocess.View(data.image_size)
+    dataset, view = prepare.prepare(data, data.fingerprint), views.View(data.image_size)
     wrong, errors, kinds = [], [], {}
     for frame in (dataset.frame(split, index) for index in range(dataset.size(split))):
-        image = preprocess.normalize(view(intensity.to_rgb(frame.pixels, saved.spec.intensity)), np.float32)
+        image = views.normalize(view(intensity.to_rgb(frame.pixels, saved.spec.intensity)), np.float32)
         outputs, truth = network(saved.variables, image[None]), view(frame.annotation.mask)
         maps = {name: jax.nn.sigmoid(outputs[name])[0, ..., 0] for name in outputs.keys() & {"logits", "uncertainty"}}
         probability = np.asarray(maps["logits"])

@@ -27,6 +27,9 @@ def ours(name: str, samples: np.ndarray, task: str) -> Timed:
     import jax
 
     from microseg_jax import config
+    from microseg_jax.annotation import Annotation
+    from microseg_jax.datasets.samples import pack
+    from microseg_jax.formats.view import View
     from microseg_jax.inference.saved_model import SavedModel
     from microseg_jax.inference.segmenter import Segmenter
     from microseg_jax.inference.spec import ModelSpec
@@ -43,11 +46,12 @@ def ours(name: str, samples: np.ndarray, task: str) -> Timed:
     weights = variables.initialize(experiment.network, SIZES[name], 0)
     if task == "predict":
         segmenter, images = Segmenter(SavedModel(ModelSpec(settings), weights)), jax.device_put(samples[..., :3])
-        return lambda: segmenter.run_network(images), jax.block_until_ready, peak
+        return lambda: segmenter.backend(images), jax.block_until_ready, peak
 
     rows, step = len(samples), experiment.train_step(steps_per_epoch=19)
     state = devices.put_state(experiment.initial_state(weights))
-    batch = {"sample": samples, "number": np.arange(rows, dtype=np.uint32), "signals": np.zeros((rows, 2), "f")}
+    packed = np.stack([pack(x[..., :3], Annotation.of_mask(x[..., 3] > 0), View(SIZES[name])) for x in samples])
+    batch = {"sample": packed, "number": np.arange(rows, dtype=np.uint32), "signals": np.zeros((rows, 2), "f")}
     batch = devices.put_batch(batch)
 
     def train() -> Any:

@@ -1,3 +1,4 @@
+import doctest
 import os
 import shutil
 import subprocess
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import pytest
 from helpers import TINY_FLAGS
+
+import microseg_jax as ms
 
 ROOT = Path(__file__).parents[1]
 
@@ -63,3 +66,18 @@ def test_the_wheel_holds_every_source_file_and_trains_elsewhere(tmp_path):
     ]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True)
     assert (tmp_path / "w/report.html").exists()
+
+
+def test_the_version_is_printed():
+    ended = subprocess.run(
+        [sys.executable, "-m", "microseg_jax", "--version"], capture_output=True, text=True, check=True
+    )
+    assert ended.stdout == f"microseg_jax {ms.__version__}\n"
+
+
+@pytest.mark.parametrize("name", [name for name in ms.__all__ if name not in ("losses", "models", "UserError")])
+def test_the_public_names_have_examples_that_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner, found = doctest.DocTestRunner(), doctest.DocTestFinder().find(getattr(ms, name))
+    assert any(test.examples for test in found)
+    assert [runner.run(test).failed for test in found] == [0] * len(found)

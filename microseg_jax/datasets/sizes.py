@@ -15,6 +15,7 @@ class ObjectSizes(NamedTuple):
     diameter: float = 0  # In pixels, of a disc with the object's area.
     share: float = 0  # The diameter, as a share of the frame's side.
     width: float = 0  # In pixels, of the largest disc inside.
+    in_a_frame: float = 0  # How many there are.
 
 
 def typical(annotation: Annotation) -> ObjectSizes | None:
@@ -27,4 +28,4 @@ def typical(annotation: Annotation) -> ObjectSizes | None:
         annotation.instances[box] == number for number, box in boxes[:: math.ceil(len(boxes) / _MEASURED_OBJECTS)]
     )
     width = np.median([2 * ndimage.distance_transform_edt(np.pad(body, 1)).max() for body in bodies])
-    return ObjectSizes(diameter, diameter / math.sqrt(annotation.instances.size), float(width))
+    return ObjectSizes(diameter, diameter / math.sqrt(annotation.instances.size), float(width), annotation.count)

@@ -6,34 +6,55 @@ from microseg_jax.metrics import scores
 from microseg_jax.metrics.scores import ImageScore
 from microseg_jax.support import files
 from microseg_jax.support.errors import UserError
+from microseg_jax.support.ledger import Ledger
 
 NAMES = ("metrics.json", "per_image.csv", "per_class.csv", "per_attribute.csv")
+REPORT = "report.html"
+# What each file held in 0.2.0, which kept no ledger.
+_SIGNS = dict.fromkeys(NAMES, b"s_measure") | {REPORT: b"<summary>Show all keys</summary>"}
 
 
-def refuse_taken(out: files.PathLike) -> None:
-    if (files.absolute(out) / "metrics.jsonl").exists():
-        raise UserError(f"{out} is a run's workdir, and its own scores would be overwritten. Choose another --out.")
+def ledger(out: files.PathLike, flag: str = "--out") -> Ledger:
+    return Ledger(out, flag, _SIGNS)
 
 
-def write(out: files.PathLike, found: Sequence[ImageScore]) -> dict[str, float]:
+def refuse_taken(out: files.PathLike, *more: str) -> None:
+    """Before any work is done: `out` must hold nothing that the scores, or files named in `more`, would replace."""
+    folder = files.absolute(out)
+    run = folder.parent if folder.name == "validation" else folder
+    if (run / "metrics.jsonl").exists():
+        raise UserError(f"{run} is a run's workdir, and its own scores would be overwritten. Choose another --out.")
+    ledger(out).check([*NAMES, *more])
+
+
+def write(
+    out: files.PathLike, found: Sequence[ImageScore], class_names: Sequence[str] = (), flag: str = "--out"
+) -> dict[str, float]:
     folder, found = files.absolute(out), sorted(found, key=lambda score: score.name)
-    tables = [score.row() for score in found], scores.by_class(found), scores.by_attribute(found)
-    for name, rows in zip(NAMES[1:], tables, strict=True):
-        if rows:
-            files.write_csv(folder / name, list(rows[0]), rows)
-        else:
-            (folder / name).unlink(missing_ok=True)
+    tables = [score.row() for score in found], scores.by_class(found, class_names), scores.by_attribute(found)
     metrics = scores.summarise(found) | scores.stacked_distances(found)
-    files.write_json(folder / NAMES[0], metrics)
+    clear(out, flag)
+    with ledger(out, flag).replacing(NAMES):
+        for name, rows in zip(NAMES[1:], tables, strict=True):
+            if rows:
+                files.write_csv(folder / name, list(rows[0]), rows)
+        files.write_json(folder / NAMES[0], metrics)
     return metrics
 
 
-def write_report(out: files.PathLike, page: str) -> None:
-    files.write(files.absolute(out) / "report.html", page)
+def write_report(out: files.PathLike, page: str, flag: str = "--out") -> None:
+    with ledger(out, flag).replacing([REPORT]):
+        files.write(files.absolute(out) / REPORT, page)
+
+
+def clear(out: files.PathLike, flag: str) -> None:
+    """Removes our scores and their report, which new ones would contradict."""
+    ledger(out, flag).remove([REPORT, *NAMES])
 
 
 def headline(metrics: dict[str, float]) -> str:
+    counts = f", count {metrics['count_bias']:+.1%}" if "count_bias" in metrics else ""
     return (
         f"Dice {metrics['dice']:.4f} pooled and {metrics['dice_per_image']:.4f} per image, "
-        f"object F1 {metrics['object_f1']:.3f}, over {metrics['images']} images"
+        f"object F1 {metrics['object_f1']:.3f}{counts}, over {metrics['images']} images"
     )

@@ -1,56 +1,54 @@
-"""The one route from an image to a mask."""
+"""The one route from an image to its objects. Validation, `evaluate` and `predict` all take it."""
 
 import dataclasses
-import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from microseg_jax import models, trust
+from microseg_jax import trust
 from microseg_jax.analysis.result import Result
-from microseg_jax.annotation import Annotation
 from microseg_jax.formats import intensity
-from microseg_jax.formats import view as preprocess
-from microseg_jax.inference import tiling
-from microseg_jax.inference.saved_model import BUNDLED_FOLDER, SavedModel
-from microseg_jax.models.variables import Variables
-from microseg_jax.support import files, runtime
+from microseg_jax.inference import decoding, tiling
+from microseg_jax.inference.decoding import Options
+from microseg_jax.inference.jax_backend import JaxBackend
+from microseg_jax.inference.saved_model import BUNDLED, BUNDLED_FOLDER, SavedModel
+from microseg_jax.support import files
 from microseg_jax.support.errors import UserError
-from microseg_jax.tasks import watershed
+from microseg_jax.tasks.base import Maps
 
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    threshold: float
-    min_area: float  # Pixels.
-    split_touching: bool = False
-    flips: bool = False  # Average over the four mirror images.
-
-    def __post_init__(self) -> None:
-        if not 0 < self.threshold < 1:
-            raise UserError(f"The threshold is {self.threshold}, but must be a probability between 0 and 1.")
+_MAX_CHANNELS = 4  # RGB and alpha.
 
 
 class Segmenter:
+    """Finds the objects in images, with a trained model.
+
+    Example:
+        >>> import microseg_jax as ms, skimage
+        >>> result = ms.Segmenter.load()(skimage.data.cell(), pixel_size=0.107)
+        >>> len(result.objects), result.objects[0].unit, result.mask.shape
+        (1, 'um', (660, 550))
+    """
+
     def __init__(self, saved: SavedModel, name: str = "", **options: Any) -> None:
         self.saved, self.spec, self.name = saved, saved.spec, name
         given = {key: value for key, value in options.items() if value is not None}
         self.options = dataclasses.replace(Options(self.spec.threshold, self.spec.min_area), **given)
-        self._view = self.spec.view
-        self._network = models.build(self.spec.settings.model)
-        weights = jax.device_put(saved.variables, jax.local_devices()[0])
-        self.run_network = functools.partial(runtime.jit(self._probabilities), weights)
+        self.backend = JaxBackend(self.spec, saved.variables, self.options.flips)
 
     @classmethod
     def load(cls, path: files.PathLike | None = None, trust_code: bool = False, **options: Any) -> "Segmenter":
-        """`path` is a workdir or its `model/` folder, or else the bundled model; `options` are those of `Options`."""
+        """Opens a saved model.
+
+        Args:
+            path: a workdir, the `model/` folder in it, or None for the bundled model.
+            trust_code: let the model import the code that it names, if it is not one of our networks.
+            options: `threshold` and `min_area`, instead of the model's own; `split_touching`; and `flips`.
+        """
         saved = SavedModel.load(BUNDLED_FOLDER if path is None else path)
         if not trust_code:
             trust.refuse(f"The model {path}", trust.code({"model": saved.spec.settings.model.model_dump()}))
-        return cls(saved, "bundled" if path is None else str(files.absolute(path)), **options)
+        return cls(saved, BUNDLED if path is None else str(files.absolute(path)), **options)
 
     @property
     def channel(self) -> int | None:
@@ -60,37 +58,37 @@ class Segmenter:
     @property
     def separates_objects(self) -> bool:
         """Whether the model has learned to tell touching objects apart."""
-        return False
+        return self.spec.settings.task == "objects"
 
     def __call__(self, image: np.ndarray, pixel_size: float | None = None) -> Result:
-        """`image` is [H,W] or [H,W,C] in any depth; with `pixel_size`, objects are measured in micrometres."""
-        probability = self.probability(image)
-        found = Annotation.of_mask(probability > self.options.threshold)
-        found = watershed.split_touching(found) if self.options.split_touching else found
-        return Result(found.keep(found.areas() >= self.options.min_area), probability, pixel_size)
+        """Segments one image.
 
-    def probability(self, image: np.ndarray, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        """At `shape` or else at the image's size."""
-        rgb = self.rgb(image)
-        tiles_at_once = 2 if runtime.on_cpu() else 16
-        batch_size = tiles_at_once if self._view.tiles else 1
-        height, width = self._view.shape(*rgb.shape[:2])
-        seen = tiling.blend(self.run_network, self._view(rgb), self._view.size, batch_size)[:height, :width]
-        return preprocess.resize(seen.clip(0, 1, out=seen), shape or rgb.shape[:2])
+        Args:
+            image: [H,W] or [H,W,C], in any depth.
+            pixel_size: micrometres a pixel. Without it, objects are measured in pixels.
+        """
+        result = self.decode(self.maps(image), np.shape(image)[:2])
+        return dataclasses.replace(result, pixel_size=pixel_size)
+
+    def maps(self, image: np.ndarray) -> Iterator[Maps]:
+        """The network's maps at its own scale, in bands of rows."""
+        rgb, view = self.rgb(image), self.spec.view
+        height, width = view.shape(*rgb.shape[:2])
+        for band in tiling.bands(self.backend, view(rgb), view.size):
+            # A frame smaller than a tile was padded.
+            yield {head: maps[:height, :width] for head, maps in band.items()}
+
+    def decode(self, bands: Iterable[Maps], shape: tuple[int, ...], **changes: Any) -> Result:
+        """The objects at `shape`, with `changes` to the options."""
+        return decoding.decode(self.spec, bands, shape, dataclasses.replace(self.options, **changes))
 
     def rgb(self, image: np.ndarray) -> np.ndarray:
         """The image in 8-bit RGB, by the channel and the intensity rule that the model was trained with."""
         pixels, channel = np.atleast_3d(image), self.channel
-        if channel is not None and pixels.shape[-1] > max(channel, 1):
+        if channel is not None and pixels.shape[-1] > 1:
+            if channel >= pixels.shape[-1]:
+                raise UserError(f"The model reads channel {channel}, and this image has {pixels.shape[-1]} channels.")
             pixels = pixels[..., channel : channel + 1]
-        if np.ndim(image) not in (2, 3) or pixels.shape[-1] > 4 or not pixels.size:
+        if np.ndim(image) not in (2, 3) or pixels.shape[-1] > _MAX_CHANNELS or not pixels.size:
             raise UserError(f"An image must be [H,W] or [H,W,C] with up to 4 channels, and this is {np.shape(image)}.")
         return intensity.to_rgb(pixels, self.spec.intensity)
-
-    def _probabilities(self, variables: Variables, rgb: Array) -> Array:
-        """uint8 [B,S,S,3] -> [B,S,S]."""
-        images = preprocess.normalize(rgb, runtime.compute_dtype())
-        flips = [(), (1,), (2,), (1, 2)] if self.options.flips else [()]
-        outputs: Any = self._network.apply(variables, jnp.concatenate([jnp.flip(images, axes) for axes in flips]))
-        mirrored = jnp.split(jax.nn.sigmoid(outputs["logits"][..., 0].astype(jnp.float32)), len(flips))
-        return jnp.stack([jnp.flip(x, axes) for x, axes in zip(mirrored, flips, strict=True)]).mean(0)

@@ -8,6 +8,8 @@ from microseg_jax import config
 from microseg_jax.formats.intensity import Rule
 from microseg_jax.formats.view import View
 from microseg_jax.settings import Settings
+from microseg_jax.tasks import registry
+from microseg_jax.tasks.base import Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +24,10 @@ class ModelSpec:
     @property
     def view(self) -> View:
         return View.of(self.settings.data)
+
+    @property
+    def task(self) -> Task:
+        return registry.build(self.settings.task, len(self.class_names))
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "settings"}

@@ -1,38 +1,64 @@
 """Runs a network over a frame in overlapping tiles, and blends them without seams."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
 from microseg_jax.formats.view import tile_starts
+from microseg_jax.inference.backend import Backend
+from microseg_jax.tasks.base import Maps
 
 
-def blend(predict: Callable[[np.ndarray], np.ndarray], frame: np.ndarray, size: int, batch_size: int) -> np.ndarray:
-    """`predict` turns tiles [batch_size,size,size,3] into maps [batch_size,size,size]. Returns the frame's, [H,W]."""
+def bands(backend: Backend, frame: np.ndarray, size: int) -> Iterator[Maps]:
+    """The frame's maps from the top down, a row of tiles at a time, so that many channels never fill memory."""
     rows, columns = (_weights(length, size) for length in frame.shape[:2])
-    corners = list(itertools.product(rows, columns))
-    blended = np.zeros(frame.shape[:2], np.float32)
+    tiles = _predicted(backend, frame, size, list(itertools.product(rows, columns)))
+    unfinished: Maps = {}
+    for top, next_top in itertools.pairwise([*rows, len(frame)]):
+        blended: dict[str, np.ndarray] = {}
+        for left in columns:
+            weights = (rows[top][:, None] * columns[left])[..., None]
+            for head, tile in next(tiles).items():
+                if head not in blended:
+                    blended[head] = np.zeros((size, frame.shape[1], tile.shape[-1]), np.float32)
+                blended[head][:, left : left + size] += tile * weights
+        for head, overlap in unfinished.items():
+            blended[head][: len(overlap)] += overlap
+        unfinished = {head: maps[next_top - top :] for head, maps in blended.items()}
+        yield {head: maps[: next_top - top] for head, maps in blended.items()}
 
-    def launch(first: int) -> np.ndarray:
+
+def count(shape: tuple[int, int], size: int) -> int:
+    """How many tiles a frame takes."""
+    rows, columns = (len(_starts(length, size)) for length in shape)
+    return rows * columns
+
+
+def _predicted(backend: Backend, frame: np.ndarray, size: int, corners: list[tuple[int, int]]) -> Iterator[Maps]:
+    def launch(first: int) -> Maps:
         # Repeating tiles fills the last batch, so that one compiled shape serves every frame.
-        batch = (corners[index % len(corners)] for index in range(first, first + batch_size))
-        return predict(np.stack([frame[y : y + size, x : x + size] for y, x in batch]))
+        batch = (corners[index % len(corners)] for index in range(first, first + backend.batch_size))
+        return backend(np.stack([frame[y : y + size, x : x + size] for y, x in batch]))
 
     running = launch(0)
-    for first in range(0, len(corners), batch_size):
-        tiles = running
-        if first + batch_size < len(corners):
-            running = launch(first + batch_size)  # The device works on while the host blends.
-        for (y, x), tile in zip(corners[first : first + batch_size], np.asarray(tiles), strict=False):
-            blended[y : y + size, x : x + size] += tile * rows[y][:, None] * columns[x]
-    return blended
+    for following in range(backend.batch_size, len(corners) + backend.batch_size, backend.batch_size):
+        done = running
+        if following < len(corners):
+            running = launch(following)  # The device works on while the host blends.
+        done = {head: np.asarray(maps) for head, maps in done.items()}
+        for index in range(backend.batch_size):
+            yield {head: maps[index] for head, maps in done.items()}
+
+
+def _starts(length: int, size: int) -> list[int]:
+    return tile_starts(length, size, overlap=size // 4)
 
 
 def _weights(length: int, size: int) -> dict[int, np.ndarray]:
     """Each tile's start and its weights along one axis, which fade toward its ends and sum to 1 at every pixel."""
     window = np.sin(np.pi * (np.arange(size, dtype=np.float32) + 0.5) / size) ** 2
-    starts, total = tile_starts(length, size, overlap=size // 4), np.zeros(length, np.float32)
+    starts, total = _starts(length, size), np.zeros(length, np.float32)
     for start in starts:
         total[start : start + size] += window
     return {start: window / total[start : start + size] for start in starts}

@@ -27,4 +27,5 @@ OBJECTIVES = {
     "rfnet": around("weighted_iou", mid="bce"),
     "tvnet": around("structure"),
     "bce_dice": around("dice") | {"pixel": around("bce")["mask"]},
+    "bce_pooled_dice": around("pooled_dice") | {"pixel": around("bce")["mask"]},
 }

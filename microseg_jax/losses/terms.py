@@ -3,6 +3,8 @@
 In the formulas, p is sigmoid(logits), y is the target, and sums and means run over one image.
 """
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -11,6 +13,7 @@ from jax import Array
 from microseg_jax.losses.morphology import box_mean, skeleton
 
 _PIXELS = (1, 2, 3)
+_FEW_PIXELS = 100  # Added to a count, so that a handful of pixels cannot dominate a step.
 
 
 def bce(logits: Array, target: Array) -> Array:
@@ -53,6 +56,12 @@ def weighted_balanced_printed(logits: Array, target: Array) -> Array:
 def dice(logits: Array, target: Array, *, smooth: float = 1.0) -> Array:
     """1 - (2 sum(p y) + smooth) / (sum(p + y) + smooth)."""
     return tversky(logits, target, alpha=0.5, beta=0.5, smooth=smooth / 2)
+
+
+def pooled_dice(logits: Array, target: Array, *, smooth: float = 1.0) -> Array:
+    """The Dice loss of the whole batch as one image, so that a false alarm on an empty crop costs as much as any."""
+    as_one = (1, -1, *logits.shape[2:])
+    return jnp.broadcast_to(dice(logits.reshape(as_one), target.reshape(as_one), smooth=smooth), len(logits))
 
 
 def iou(logits: Array, target: Array, *, smooth: float = 1.0) -> Array:
@@ -111,6 +120,23 @@ def cldice(logits: Array, target: Array, *, iterations: int = 10, alpha: float =
     return (1 - alpha) * dice(logits, target, smooth=smooth) + alpha * centre_line
 
 
+def affinity(logits: Array, target: Array, *, weights: Sequence[float], apart: Sequence[float]) -> Array:
+    """For the `objects` task: each channel's mean BCE over the batch's pairs, times that channel's weight.
+
+    y is 1 for a pair within one object, 0 for a pair from two, which counts `apart` times, and negative for no pair.
+    """
+    counted = jnp.where(target < 0, 0, jnp.where(target == 0, jnp.array(apart), 1))
+    errors = (counted * optax.sigmoid_binary_cross_entropy(logits, target.clip(0))).sum((1, 2))
+    return len(logits) * errors / (counted.sum((0, 1, 2)) + _FEW_PIXELS) @ jnp.array(weights)
+
+
+def cross_entropy(logits: Array, target: Array) -> Array:
+    """For classes: the mean of -log softmax(logits)[y] over an image's objects. y is negative outside them."""
+    counted = target[..., 0] >= 0
+    errors = optax.softmax_cross_entropy(logits, jax.nn.one_hot(target[..., 0], logits.shape[-1]))
+    return errors.sum((1, 2)) / (counted.sum((1, 2)) + _FEW_PIXELS)
+
+
 def _sum(x: Array) -> Array:
     return x.sum(_PIXELS)
 
@@ -123,6 +149,6 @@ TERMS = {
     term.__name__: term
     for term in (
         *(bce, focal, poly1, weighted_balanced, weighted_balanced_printed, dice, iou, weighted_iou),
-        *(tversky, focal_tversky, lovasz_hinge, structure, cldice),
+        *(tversky, focal_tversky, lovasz_hinge, structure, cldice, pooled_dice, affinity, cross_entropy),
     )
 }

@@ -1,6 +1,7 @@
 """Builds the network that a config's `model` section describes."""
 
 import inspect
+from collections.abc import Mapping
 from functools import partial
 
 import flax.linen as nn
@@ -28,8 +29,13 @@ ENCODERS = {
 }
 
 
-def build(settings: Model) -> nn.Module:
-    """Every key but `name`, `encoder` and `pretrained` is a field of the network's class."""
+def takes_heads(settings: Model) -> bool:
+    """Whether the network can give more maps than "logits", as the tasks beyond masks need."""
+    return "heads" in inspect.signature(plugins.resolve("model", settings.name, NETWORKS)).parameters
+
+
+def build(settings: Model, heads: Mapping[str, int] | None = None) -> nn.Module:
+    """Every key but `name`, `encoder` and `pretrained` is a field of the network's class. `heads` are a task's."""
     network = plugins.resolve("model", settings.name, NETWORKS)
     options = settings.options
     plugins.check_options("model", options, network)
@@ -40,6 +46,13 @@ def build(settings: Model) -> nn.Module:
             options[key] = plugins.resolve(f"model.{key}", value, {default.__name__: default})
         elif isinstance(default, int) and not (isinstance(value, int) and value >= 0):
             raise UserError(f"model.{key} is {value!r}, but must be a value such as {default!r}.")
+    if further := tuple((name, channels) for name, channels in (heads or {}).items() if name != "logits"):
+        if not takes_heads(settings):
+            raise UserError(
+                f"The network '{settings.name}' has no field `heads`, so it can learn neither objects nor classes. "
+                "Add one, as microseg_jax.models.UNet has, or set task to 'masks'."
+            )
+        options["heads"] = further
     if "encoder" in fields:
         options["encoder"] = plugins.resolve("model.encoder", settings.encoder, ENCODERS)()
     elif settings.encoder:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from microseg_jax.models.encoders.base import Encoder
+from microseg_jax.models.heads import Heads, HeadSizes
 from microseg_jax.models.kernels.resampling import double, resize_like
 from microseg_jax.models.layers import Conv, ConvNorm, Outputs, join
 from microseg_jax.support.pooling import pool_like
@@ -68,6 +69,7 @@ class TVNet(nn.Module):
     fba: bool = True
     cascade: int = 2
     regions: Callable[[Array], Sequence[Array]] = three_regions
+    heads: HeadSizes = ()
 
     @nn.compact
     def __call__(self, image: Array) -> Outputs:
@@ -86,4 +88,5 @@ class TVNet(nn.Module):
             maps.append(Conv(1, name=f"head_{level}")(x * resize_like(previous, x) + x))
 
         *coarse, logits, edge = (resize_like(x, image) for x in (*maps, Conv(1, name="edge")(f2)))
-        return {"logits": logits, "coarse": coarse, "edge": edge}
+        further = Heads(self.heads, name="task")(image, deep[-1], join(f2, resize_like(x, f2))) if self.heads else {}
+        return {"logits": logits, "coarse": coarse, "edge": edge, **further}

@@ -3,6 +3,7 @@
 import flax.linen as nn
 from jax import Array
 
+from microseg_jax.models.heads import Heads, HeadSizes
 from microseg_jax.models.kernels.resampling import double
 from microseg_jax.models.layers import Conv, ConvNorm, Outputs, join
 
@@ -12,6 +13,7 @@ class UNet(nn.Module):
 
     width: int = 64
     levels: int = 5
+    heads: HeadSizes = ()
 
     @nn.compact
     def __call__(self, image: Array) -> Outputs:
@@ -22,6 +24,7 @@ class UNet(nn.Module):
         for level in range(1, self.levels):
             skips.append(x)
             x = block(nn.max_pool(x, (2, 2), (2, 2)), self.width * 2**level)
+        deepest = x
         for skip in reversed(skips):
             x = block(join(skip, double(x)), skip.shape[-1])
-        return {"logits": Conv(1, 1)(x)}
+        return {"logits": Conv(1, 1)(x), **Heads(self.heads, name="task")(image, deepest, x)}

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from microseg_jax.models.encoders.base import Encoder
+from microseg_jax.models.heads import Heads, HeadSizes
 from microseg_jax.models.kernels.resampling import double
 from microseg_jax.models.layers import Conv, ConvNorm, Outputs, separate_statistics
 from microseg_jax.support.pooling import pool_like
@@ -80,6 +81,7 @@ class URNet(nn.Module):
     attention: bool = True
     mid_pred: bool = True
     feedback: bool = True
+    heads: HeadSizes = ()
 
     def setup(self) -> None:
         channels = self.encoder.channels
@@ -89,6 +91,7 @@ class URNet(nn.Module):
         self.decoder = [DecoderBlock(*sizes) for sizes in zip(inner, (*channels[2::-1], width), strict=True)]
         self.head = Head(width if channels[0] >= 128 else width // 2)
         self.doubt = Feedback()
+        self.task = Heads(self.heads)
         self.mid = [MidPred() for _ in range(3 if self.mid_pred else 0)]
 
     def __call__(self, image: Array) -> Outputs:
@@ -96,12 +99,13 @@ class URNet(nn.Module):
         decoded, mid = self.one_pass(stem, None)
         first = self.head(decoded[-1])
         if not self.feedback:
-            return {"logits": first, "mid": mid}
+            return {"logits": first, "mid": mid, **self.task(image, decoded[0], decoded[-1])}
         uncertainty = self.doubt(decoded)
         # The passes feed the same layers different distributions, so one running average would fit neither.
         with separate_statistics("revised"):
             revised, revised_mid = self.one_pass(stem, nn.sigmoid(uncertainty))
-        return {"logits": self.head(revised[-1]), "first": first, "uncertainty": uncertainty, "mid": mid + revised_mid}
+        auxiliary: Outputs = {"first": first, "uncertainty": uncertainty, "mid": mid + revised_mid}
+        return {"logits": self.head(revised[-1]), **auxiliary, **self.task(image, revised[0], revised[-1])}
 
     def one_pass(self, stem: Array, uncertainty: Array | None) -> tuple[list[Array], list[Array]]:
         """Returns the decoder's outputs, coarsest first, and the mid-predictions."""

@@ -1,43 +1,59 @@
 """report.html of `train` and `evaluate`."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
-from microseg_jax.formats.view import resize
-from microseg_jax.metrics import scores
-from microseg_jax.metrics.overlap import Confusion
+from microseg_jax.annotation import Annotation
+from microseg_jax.formats.view import resize, resize_nearest
+from microseg_jax.metrics import comparison, scores
+from microseg_jax.metrics.objects import Matches
+from microseg_jax.metrics.tally import Tally, pooled, where_known
 from microseg_jax.reporting import pages, pictures, plots, published
 from microseg_jax.settings import Settings
 
 _GROUPS = {
     "Pixels": ("dice", "jaccard", "precision", "recall", "accuracy", "dice_per_image", "jaccard_per_image"),
     "Outlines, in pixels": ("asd", "hd95", "asd_stacked", "hd95_stacked"),
-    "Objects": ("object_f1", "object_precision", "object_recall", "count_error"),
+    "Objects": (
+        *("object_f1", "object_precision", "object_recall", "object_ap", "object_ap_75", "panoptic_quality"),
+        *("count_error", "class_accuracy"),
+    ),
     "Structure": ("s_measure", "e_max", "f_weighted", "f_mean", "mae", "mdice", "miou"),
 }
 _BREAKDOWN = ("class", "attribute", "images", "dice", "dice_per_image", "mdice", "s_measure", "hd95", "object_f1")
+_CURVES = ("dice", "precision", "recall", "object_f1", "class_accuracy")
 
 
 @dataclasses.dataclass(frozen=True)
 class Example:
     name: str
     dice: float
+    objects: Matches
     image: str
     errors: str
     uncertainty: str
 
     @classmethod
     def draw(
-        cls, name: str, rgb: np.ndarray, truth: np.ndarray, predicted: np.ndarray, uncertainty: np.ndarray
+        cls, name: str, rgb: np.ndarray, truth: Annotation, found: Annotation, uncertainty: np.ndarray
     ) -> "Example":
-        small = resize(rgb, pictures.thumbnail_shape(*truth.shape))
-        views = small, pictures.errors(small, truth, predicted), pictures.heat(uncertainty)
+        shape, found = pictures.thumbnail_shape(*rgb.shape[:2]), where_known(found, truth.known)
+        small, (pixels, objects) = resize(rgb, shape), Tally.of(found, truth)
+        tinted = pictures.errors(small, truth.mask, found.mask)
+        tinted[_borders(resize_nearest(found.instances, shape))] = 255
+        views = small, tinted, pictures.heat(uncertainty)
         embedded = (pictures.data_uri(pictures.jpeg(Image.fromarray(view))) for view in views)
-        return cls(name, Confusion.of(predicted, truth).scores()["dice"], *embedded)
+        return cls(name, pixels.scores()["dice"], objects, *embedded)
+
+
+def _borders(instances: np.ndarray) -> np.ndarray:
+    """Where two objects touch."""
+    return (instances > 0) & (ndimage.maximum_filter(instances, 2) > instances)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +61,8 @@ class Results:
     split: str
     metrics: dict[str, float]
     scores: Sequence[scores.ImageScore]
+    class_names: Sequence[str]
+    options: Mapping[str, Any]
     best: Sequence[Example]
     worst: Sequence[Example]
 
@@ -57,9 +75,17 @@ def render(config: Settings, credit: str, results: Results, **training: Any) -> 
         losses = {
             key.removeprefix("loss/"): [[line[key] for line in history]] for key in history[0] if key.startswith("loss")
         }
-        validation = {key: [[line[f"validation/{key}"] for line in history]] for key in ("dice", "precision", "recall")}
+        validation = {
+            key: [[line[f"validation/{key}"] for line in history]]
+            for key in _CURVES
+            if f"validation/{key}" in history[0]
+        }
         charts = [plots.curves("Training loss and its terms", losses), plots.curves("Validation", validation)]
-    breakdowns = {"By class": scores.by_class(results.scores), "By attribute": scores.by_attribute(results.scores)}
+    tallies = [score.tally for score in results.scores]
+    breakdowns = {
+        "By class": scores.by_class(results.scores, results.class_names),
+        "By attribute": scores.by_attribute(results.scores),
+    }
     return pages.render(
         "run.html",
         config=config,
@@ -68,6 +94,8 @@ def render(config: Settings, credit: str, results: Results, **training: Any) -> 
         results=results,
         training=training,
         charts=charts,
+        objects=pooled(tallies).objects,
+        intervals=comparison.intervals(tallies),
         groups={
             title: {k: results.metrics[k] for k in keys if k in results.metrics} for title, keys in _GROUPS.items()
         },

@@ -1,6 +1,7 @@
 """Orbax checkpoints. Each holds the latest state and the best weights so far; the last two are kept."""
 
 import dataclasses
+import re
 import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +16,8 @@ from microseg_jax.inference.saved_model import check_format
 from microseg_jax.support import console, files
 from microseg_jax.support.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SAVED_OR_KILLED = r"\d+(\.orbax-checkpoint-tmp.*)?"  # Not a user's copy, such as 63.backup.
 
 
 @dataclasses.dataclass
@@ -25,6 +27,9 @@ class Progress:
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # The lines of metrics.jsonl.
     best_epoch: int = 0
     seconds: float = 0.0
+    # Frame, row and column: those that this round's crops follow, and those found in it so far.
+    false_alarms: list[list[int]] = dataclasses.field(default_factory=list)
+    new_false_alarms: list[list[int]] = dataclasses.field(default_factory=list)
 
     @property
     def number(self) -> int:
@@ -92,11 +97,15 @@ class Checkpoints:
         path, progress = self.folder / str(checkpoint.progress.number), vars(checkpoint.progress)
         if path not in self._saved():
             self.folder.mkdir(parents=True, exist_ok=True)
-            description = {"format_version": FORMAT_VERSION, "checksum": _checksum(checkpoint), "progress": progress}
+            description = {
+                "format_version": FORMAT_VERSION,
+                "checksum": _checksum(progress, checkpoint.arrays),
+                "progress": progress,
+            }
             _checkpointer().save(path, checkpoint.arrays, force=True, custom_metadata=description)
         kept = self._saved()[-2:]
         for other in self.folder.iterdir():
-            if other not in kept and other.name.partition(".")[0].isdecimal():  # Old, or left by a killed save.
+            if other not in kept and re.fullmatch(_SAVED_OR_KILLED, other.name):
                 other.rmtree()
         afterwards()
 
@@ -104,7 +113,7 @@ class Checkpoints:
         description = _checkpointer().metadata(path).custom_metadata
         check_format(path, description["format_version"], FORMAT_VERSION)
         checkpoint = Checkpoint(_checkpointer().restore(path, like), Progress(**description["progress"]))
-        if _checksum(checkpoint) != description["checksum"]:
+        if _checksum(description["progress"], checkpoint.arrays) != description["checksum"]:
             raise ValueError("its checksum is wrong")
         return checkpoint
 
@@ -114,8 +123,8 @@ def _checkpointer() -> ocp.Checkpointer:
     return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
-def _checksum(checkpoint: Checkpoint) -> int:
-    checksum = zlib.crc32(files.digest(vars(checkpoint.progress)).encode())
-    for leaf in jax.tree.leaves(checkpoint.arrays):
+def _checksum(progress: dict[str, Any], arrays: dict[str, Any]) -> int:
+    checksum = zlib.crc32(files.digest(progress).encode())
+    for leaf in jax.tree.leaves(arrays):
         checksum = zlib.crc32(np.ascontiguousarray(leaf).data, checksum)
     return checksum

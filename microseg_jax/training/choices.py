@@ -3,60 +3,92 @@
 import math
 from typing import Any
 
+import flax.linen as nn
 import jax
 
-from microseg_jax import config as configuration
-from microseg_jax import models
+from microseg_jax import config, models
 from microseg_jax.datasets.frames import Dataset
+from microseg_jax.datasets.sizes import ObjectSizes
 from microseg_jax.inference import saved_model
-from microseg_jax.models import variables
+from microseg_jax.models import registry, variables
 from microseg_jax.settings import Settings
 from microseg_jax.support import console, runtime
 
-_SMALLEST_OBJECT, _ROOMY_OBJECT = 24, 48  # Diameters in pixels, as the network sees them.
-_EPOCH_STEPS, _STEPS_AN_IMAGE = 500, 30  # At most.
-_CPU_EPOCH_GMACS = 2500  # Forward work that two cores train on in about three minutes. A clock would not repeat.
+# In pixels, as the network sees the typical object: two diameters, and a width.
+_SMALLEST_OBJECT, _ROOMY_OBJECT, _NARROWEST = 24, 48, 8
+_WORTH_ENLARGING, _MAX_SCALE = 1.2, 3.0
+_LONG_BODY = 2.5  # Diameter over width. Such bodies cross each other, which labels show too seldom.
+_PASTED = 0.5
+_EPOCH_STEPS, _STEPS_AN_IMAGE, _OBJECTS_AN_IMAGE = 700, 30, 15  # At most.
+# Forward work that two cores train on in a few minutes. A clock would not repeat.
+_CPU_EPOCH_GMACS = {"masks": 2500, "objects": 4000}
 
 
-def for_machine(config: Settings) -> Settings:
+def for_machine(settings: Settings) -> Settings:
     """Settles what needs no data: the input's size and the batch's."""
     frame, tile, batch = (224, 128, 4) if runtime.on_cpu() else (384, 256, 16)
-    unit = jax.device_count() * config.train.accumulate
-    size = tile if config.data.tiles else frame
-    return _settle(config, {"data.image_size": size, "train.batch_size": math.ceil(batch / unit) * unit})
+    unit = jax.device_count() * settings.train.accumulate
+    size = tile if settings.data.tiles else frame
+    return _settle(settings, {"data.image_size": size, "train.batch_size": math.ceil(batch / unit) * unit})
 
 
-def for_data(config: Settings, dataset: Dataset) -> Settings:
+def for_data(settings: Settings, dataset: Dataset) -> Settings:
     """Settles all the rest, and prints the outcome."""
-    if not config.automatic:
-        return config
-    sizes = dataset.objects
-    shrunk = sizes.share * for_machine(config).data.image_size
+    if not settings.automatic:
+        return settings
+    sizes, separate = dataset.objects, dataset.separates_objects and registry.takes_heads(settings.model)
+    settings = _settle(settings, {"task": "objects" if separate else "masks"})
+    scale = _scale(sizes, settings.task)
+    shrunk = sizes.share * for_machine(settings).data.image_size
     # A scale applies to tiles alone, so giving one asks for them.
-    tiles = config.data.scale != 1 or shrunk < min(_SMALLEST_OBJECT, sizes.diameter)
-    config = _settle(config, {"data.tiles": tiles})
-    scale = round(min(_ROOMY_OBJECT / sizes.diameter, 1.0), 2) if config.data.tiles else 1.0
-    config = _settle(config, {"data.scale": scale})
-    config = for_machine(config)
-    data, network = config.data, models.build(config.model)
-    steps = min(_EPOCH_STEPS, _STEPS_AN_IMAGE * dataset.size("train"))
-    if runtime.on_cpu():
-        work = variables.measure(network, data.image_size)["gmacs"] * config.train.batch_size
-        steps = math.ceil(_CPU_EPOCH_GMACS / work) if work * steps > _CPU_EPOCH_GMACS else steps
-    has_imagenet = hasattr(network, "encoder") and bool(network.encoder.imagenet)
-    start = saved_model.BUNDLED if config.model.encoder == saved_model.BUNDLED_ENCODER else has_imagenet
-    config = _settle(config, {"train.steps_per_epoch": steps, "model.pretrained": start})
-
-    view = f"tiles at scale {data.scale}" if data.tiles else "whole frames"
-    model = " on ".join(filter(None, (config.model.name, config.model.encoder)))
-    console.say(
-        f"Objects are about {sizes.diameter:.0f} pixels across: training on {view}, as {data.image_size}x"
-        f"{data.image_size} pixels in batches of {config.train.batch_size}. "
-        f"Network: {model}. Loss: {config.loss}."
+    tiles = settings.data.scale != 1 or shrunk < min(_SMALLEST_OBJECT, sizes.diameter * scale)
+    settings = _settle(settings, {"data.tiles": tiles})
+    crosses = settings.task == "objects" and sizes.diameter > _LONG_BODY * sizes.width
+    settings = _settle(
+        settings, {"data.scale": scale if settings.data.tiles else 1.0, "augment.paste": _PASTED if crosses else 0.0}
     )
-    return config
+    settings = for_machine(settings)
+
+    network = models.build(settings.model)
+    has_imagenet = hasattr(network, "encoder") and bool(network.encoder.imagenet)
+    start = saved_model.BUNDLED if settings.model.encoder == saved_model.BUNDLED_ENCODER else has_imagenet
+    settings = _settle(
+        settings, {"train.steps_per_epoch": _steps(settings, network, dataset), "model.pretrained": start}
+    )
+    console.say(_described(settings, sizes))
+    return settings
 
 
-def _settle(config: Settings, choices: dict[str, Any]) -> Settings:
-    open_keys = config.automatic
-    return configuration.load(config, {key: value for key, value in choices.items() if key in open_keys})
+def _scale(sizes: ObjectSizes, task: str) -> float:
+    """Brings the typical object to a size that tiles hold, and leaves it wide enough to outline."""
+    diameter = min(sizes.diameter, _ROOMY_OBJECT)
+    if task == "objects":  # The lines between neighbours need room too.
+        diameter = max(diameter, _SMALLEST_OBJECT)
+    scale = min(max(diameter / sizes.diameter, min(_NARROWEST / sizes.width, _MAX_SCALE)), _MAX_SCALE)
+    return 1.0 if 1 < scale < _WORTH_ENLARGING else round(scale, 2)
+
+
+def _steps(settings: Settings, network: nn.Module, dataset: Dataset) -> int:
+    """Of an epoch. One dense frame has as much to teach as many sparse ones."""
+    examples = dataset.size("train") * max(dataset.objects.in_a_frame / _OBJECTS_AN_IMAGE, 1)
+    steps = min(_EPOCH_STEPS, round(_STEPS_AN_IMAGE * examples))
+    if not runtime.on_cpu():
+        return steps
+    work = variables.measure(network, settings.data.image_size)["gmacs"] * settings.train.batch_size
+    return min(steps, math.ceil(_CPU_EPOCH_GMACS[settings.task] / work)) if work else steps
+
+
+def _described(settings: Settings, sizes: ObjectSizes) -> str:
+    data, model = settings.data, " on ".join(filter(None, (settings.model.name, settings.model.encoder)))
+    view = f"tiles at scale {data.scale}" if data.tiles else "whole frames"
+    touching = "are told apart" if settings.task == "objects" else "count as one"
+    return (
+        f"Objects are about {sizes.diameter:.0f} pixels across: training on {view}, as {data.image_size}x"
+        f"{data.image_size} pixels in batches of {settings.train.batch_size}. "
+        f"Network: {model}. Loss: {settings.loss}. Objects that touch {touching}."
+    )
+
+
+def _settle(settings: Settings, choices: dict[str, Any]) -> Settings:
+    open_keys = settings.automatic
+    return config.load(settings, {key: value for key, value in choices.items() if key in open_keys})

@@ -53,6 +53,13 @@ class Devices:
         vector, unravel = ravel_pytree(tree)
         return unravel(jax.lax.pmean(vector, AXIS))
 
+    def spread(self, rows: jax.Array) -> jax.Array:
+        """Inside a step: this device's rows among zeros, such that `mean` gives the global batch's rows."""
+        if not self.per_device:
+            return rows
+        mine = jax.nn.one_hot(jax.lax.axis_index(AXIS), self.mesh.size) * self.mesh.size
+        return (mine[:, None, None] * rows).reshape(-1, rows.shape[-1])
+
     def map_step(self, step: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         if not self.per_device:
             return step

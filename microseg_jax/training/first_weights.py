@@ -7,22 +7,22 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from microseg_jax.inference.saved_model import BUNDLED, SavedModel, starting_model
 from microseg_jax.models import variables
 from microseg_jax.models.encoders import pretrained
-from microseg_jax.settings import Settings
+from microseg_jax.settings import Model
 from microseg_jax.support import console, files
 from microseg_jax.support.errors import UserError
 from microseg_jax.training.step import Experiment
 
 
-def saved_source(config: Settings) -> SavedModel | None:
+def saved_source(settings: Model) -> SavedModel | None:
     """The saved model that `model.pretrained` names, if it names one."""
-    source = config.model.pretrained
+    source = settings.pretrained
     if isinstance(source, str) and (source == BUNDLED or files.is_remote(source) or Path(source).expanduser().is_dir()):
         return starting_model(source)
     return None
 
 
 def make(experiment: Experiment, saved: SavedModel | None) -> variables.Variables:
-    config, source = experiment.config, experiment.config.model.pretrained
+    config, source = experiment.settings, experiment.settings.model.pretrained
 
     def fresh() -> variables.Variables:
         return variables.initialize(experiment.network, config.data.image_size, config.seed)
@@ -36,9 +36,13 @@ def make(experiment: Experiment, saved: SavedModel | None) -> variables.Variable
     ours, theirs = config.model, saved.spec.settings.model
     wanted, found = flatten_dict(experiment.variable_shapes), flatten_dict(saved.variables)
     fitting = {key: found[key] for key in wanted if key in found and found[key].shape == wanted[key].shape}
-    if ours.name == theirs.name and len(fitting) == len(wanted) == len(found):
+    # Another task has other heads, on the same network.
+    if ours.name == theirs.name and all(key[1] == "task" for key in (wanted.keys() | found.keys()) - fitting.keys()):
         console.say(f"Starting from the model '{source}'.")
-        return {"batch_stats": {}, **unflatten_dict(fitting)}
+        return {
+            "batch_stats": {},
+            **unflatten_dict(fitting if len(fitting) == len(wanted) else flatten_dict(fresh()) | fitting),
+        }
     if not ours.encoder or ours.encoder != theirs.encoder:
         raise UserError(
             f"model.pretrained: '{source}' is another network, {theirs.name} on '{theirs.encoder}'. "

@@ -4,15 +4,15 @@ import dataclasses
 from collections.abc import Collection
 from pathlib import Path
 
-from microseg_jax.datasets import cache, store
+from microseg_jax.datasets import cache, samples, store
 from microseg_jax.datasets.frames import Dataset
 from microseg_jax.datasets.splits import SPLITS
 from microseg_jax.formats.view import View
+from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.settings import Settings
 from microseg_jax.support import console, files
 from microseg_jax.support.errors import UserError
-
-_DECODED = ("train", "validation")
+from microseg_jax.tfds_builders import prepare
 
 
 def check_fingerprint(config: Settings, fingerprint: str) -> None:
@@ -26,6 +26,8 @@ def check_fingerprint(config: Settings, fingerprint: str) -> None:
 def check_dataset(dataset: Dataset) -> None:
     for note in dataset.notes:
         console.say(note)
+    if len(dataset.class_names) > samples.MAX_CLASSES:
+        raise UserError(f"The masks hold {len(dataset.class_names)} classes, and the limit is {samples.MAX_CLASSES}.")
     if not dataset.objects.diameter or not all(dataset.size(split) for split in SPLITS):
         sizes = ", ".join(f"{dataset.size(split)} {split}" for split in SPLITS)
         raise UserError(
@@ -34,8 +36,8 @@ def check_dataset(dataset: Dataset) -> None:
         )
 
 
-def without_seen(dataset: Dataset, seen: Collection[str]) -> Dataset:
-    """Drops the held-out images that the starting model was trained on, whose marks are in `seen`, and says so."""
+def say_what_was_seen(dataset: Dataset, seen: Collection[str]) -> None:
+    """Of the held-out images, those that the starting model was trained on, which `seen` marks."""
     unseen = dataset.without_held_out(seen)
     for split in SPLITS:
         if not unseen.size(split):
@@ -45,16 +47,20 @@ def without_seen(dataset: Dataset, seen: Collection[str]) -> Dataset:
             )
         if lost := dataset.size(split) - unseen.size(split):
             console.say(f"The starting model was trained on {lost} of the {split} images; they are left out.")
-    return unseen
 
 
-def open_stores(config: Settings, dataset: Dataset) -> dict[str, store.Store]:
-    view = View.of(config.data)
+def reopen(spec: ModelSpec, seen: Collection[str]) -> Dataset:
+    """The run's dataset, with the run's own intensity rule, and without the held-out images that were `seen`."""
+    data = spec.settings.data
+    dataset = prepare.prepare(data, data.fingerprint).without_held_out(seen)
+    return dataclasses.replace(dataset, intensity=spec.intensity)
+
+
+def open_store(settings: Settings, dataset: Dataset) -> store.Store:
+    view, separate = View.of(settings.data), settings.task == "objects"
+    key = files.digest([dataset.key, dataset.intensity, dataclasses.astuple(view), separate, store.FORMAT_VERSION])
 
     def make(folder: Path) -> None:
-        for split in _DECODED:
-            store.write(folder, dataset, split, view)
+        store.write(folder, dataset, view, separate)
 
-    key = files.digest([dataset.key, dataclasses.astuple(view), store.FORMAT_VERSION])
-    folder = cache.cached(f"decoded-{key}", make, config.data.cache)
-    return {split: store.Store(folder, split) for split in _DECODED}
+    return store.Store(cache.cached(f"decoded-{key}", make, settings.data.cache))

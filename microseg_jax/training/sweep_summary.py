@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from microseg_jax.evaluation import evaluate as evaluation
+from microseg_jax.evaluation import evaluate
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.metrics.comparison import paired_difference
 from microseg_jax.models import build, variables
@@ -54,7 +54,7 @@ def write(folder: files.PathLike, config: Settings, variants: Sequence[Variant],
     examples = {}
     for variant in finished:
         segmenter = Segmenter.load(next(iter(variant.runs.values())).path, trust_code=True)
-        examples[variant.name] = [evaluation.example(segmenter, dataset.frame("validation", index)) for index in frames]
+        examples[variant.name] = [evaluate.example(segmenter, dataset.frame("validation", index)) for index in frames]
     page = sweep_report.render(config, dataset.credit, rows, split, baseline.name, curves, examples, failures)
     files.write(place / "report.html", page)
 
@@ -67,7 +67,7 @@ def _row(variant: Variant, baseline: Variant, split: str) -> dict[str, Any]:
     row: dict[str, Any] = {"variant": variant.name, "seeds": len(runs), "split": split}
     row |= mean_and_spread("validation_dice", [run.metrics("validation")["dice"] for run in runs])
     metrics = [run.metrics(split) for run in runs]
-    for name in metrics[0]:
+    for name in [name for name in metrics[0] if all(name in each for each in metrics)]:  # Releases add scores.
         row |= mean_and_spread(name, [each[name] for each in metrics])
     for scored in dict.fromkeys(("validation", split)):
         keys = (f"{scored}_gain{end}" for end in ("", "_low", "_high"))

@@ -1,6 +1,7 @@
 """Runs a config's variants and seeds, each as an ordinary run in a workdir of its own."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -11,34 +12,70 @@ from microseg_jax import config as configuration
 from microseg_jax.settings import Settings
 from microseg_jax.support import console, files
 from microseg_jax.support.errors import UserError
+from microseg_jax.support.ledger import Ledger
 from microseg_jax.tfds_builders import prepare
 from microseg_jax.training import hosts, inputs, lock, run, sweep_summary
 from microseg_jax.training.sweep_summary import Variant
 from microseg_jax.training.workdir import Workdir
 
+# Each file, and what it held in 0.2.0, which kept no ledger.
+_SUMMARY = {
+    "summary.csv": b"validation_dice_std",
+    "summary.md": b"Validation gain (95%)",
+    "summary.tex": rb"Validation gain (95\%)",
+    "report.html": b"Validation gain (95%)",
+    "sweep.json": b'"failures"',
+}
+
 
 def sweep(config: configuration.Source, workdir: files.PathLike, trust_code: bool = False) -> str:
-    """Finishes every run that it can, and raises afterwards if any failed. Returns the table as Markdown."""
+    """Trains each of a config's variants with each of its seeds, and compares them.
+
+    It finishes every run that it can, and raises afterwards if any failed. A second call resumes.
+
+    Args:
+        config: as for `train`, with `sweep.variants` and `sweep.seeds`.
+        workdir: the folder for the runs and their summary.
+        trust_code: let a config.json import the code that it names.
+
+    Returns:
+        The table, as Markdown.
+
+    Example:
+        >>> import microseg_jax as ms
+        >>> print(ms.sweep("demo_losses", "runs/losses"))  # doctest: +SKIP
+    """
     base, root = configuration.load(config, trust_code=trust_code), files.absolute(workdir)
     changes = _variants(base)
     variants = [Variant(name) for name in changes]
     fingerprints: dict[str, str] = {}
     failures = []
+
+    def planned(name: str, seed: int) -> Settings:
+        own = {"seed": seed, "score.validation": True, "sweep.variants": [], "sweep.seeds": []}
+        return configuration.load(base, changes[name] | own)
+
+    def workdir_of(name: str, seed: int) -> Workdir:
+        return Workdir(root / "runs" / _folder(name) / f"seed{seed}")
+
     with contextlib.ExitStack() as held:
 
         def open_root() -> None:
-            if not (root / "runs").exists() and any((root / name).exists() for name in ("report.html", "config.json")):
+            if (root / "config.json").exists():
                 raise UserError(f"{root} holds other results than a sweep's. Choose another --workdir.")
             fingerprints[base.data.model_dump_json()] = prepare.fingerprint(base.data)
             held.enter_context(lock.exclusive(root))
+            _ledger(root).check(_SUMMARY)
+            for name, seed in itertools.product(changes, base.sweep.seeds):
+                if workdir_of(name, seed).has_own_code:  # Before any run, or new code would join the old in one table.
+                    workdir_of(name, seed).check_code(planned(name, seed))
 
         hosts.from_primary(open_root)
         for seed in base.sweep.seeds:  # Seed by seed, so that an early look already compares like with like.
             for variant in variants:
-                place = Workdir(root / "runs" / _folder(variant.name) / f"seed{seed}")
+                place = workdir_of(variant.name, seed)
                 try:
-                    own = {"seed": seed, "score.validation": True, "sweep.variants": [], "sweep.seeds": []}
-                    _run(configuration.load(base, changes[variant.name] | own), place, root, fingerprints)
+                    _run(planned(variant.name, seed), place, root, fingerprints)
                     variant.runs[seed] = place
                 except Exception as error:  # A user's own term or model may fail in any way.
                     cause = error if isinstance(error, UserError) else repr(error)
@@ -49,6 +86,10 @@ def sweep(config: configuration.Source, workdir: files.PathLike, trust_code: boo
         console.say(table)
         raise UserError("\n- ".join(["Some runs failed; the summary holds the others:", *failures]))
     return table
+
+
+def _ledger(root: files.PathLike) -> Ledger:
+    return Ledger(root, "--workdir", _SUMMARY)
 
 
 def _variants(config: Settings) -> dict[str, dict[str, Any]]:
@@ -75,7 +116,7 @@ def _run(config: Settings, place: Workdir, root: files.PathLike, fingerprints: d
         inputs.check_fingerprint(resumed, fingerprints[data])
         if not (done := place.is_finished(resumed)):
             console.say(f"\nRunning {place.path.parent.name}, {place.path.name}")
-            (files.absolute(root) / "sweep.json").unlink(missing_ok=True)
+            _ledger(root).remove(["sweep.json"])
         return done
 
     if not hosts.from_primary(finished):
@@ -88,9 +129,10 @@ def _summarise(folder: files.PathLike, config: Settings, variants: list[Variant]
     root, made_from = files.absolute(folder), {"config": configuration.as_dict(config), "failures": failures}
     if not any(variant.runs for variant in variants):
         return ""
-    whole = all((root / name).exists() for name in ("sweep.json", "summary.csv", "summary.md", "report.html"))
+    whole = all((root / name).exists() for name in _SUMMARY)
     if not whole or files.digest(files.read_json(root / "sweep.json")) != files.digest(made_from):
-        sweep_summary.write(root, config, variants, failures)
-        files.write_json(root / "sweep.json", made_from)
+        with _ledger(root).replacing(_SUMMARY):
+            sweep_summary.write(root, config, variants, failures)
+            files.write_json(root / "sweep.json", made_from)
     console.say(f"Open {root / 'report.html'}")
     return (root / "summary.md").read_bytes().decode()

@@ -7,20 +7,29 @@ from etils import epath
 
 from microseg_jax import config as configuration
 from microseg_jax.evaluation import score_files
+from microseg_jax.formats.intensity import Rule
 from microseg_jax.settings import Settings
 from microseg_jax.support import files
 from microseg_jax.support.errors import UserError
 from microseg_jax.support.nested import flatten
+from microseg_jax.training import sources
+from microseg_jax.training.checkpoints import Checkpoints
 
 _SOURCE = ("data.path", "data.images", "data.masks")
 MAY_CHANGE = ("train.epochs", "train.checkpoint_seconds", "parallel", *_SOURCE, "data.cache", "score.", "sweep.")
-_OURS = ("config.json", "metrics.jsonl", "checkpoints", "model", "report.html", "tensorboard", *score_files.NAMES)
+_OURS = (
+    *("config.json", "code.json", "inherited_images.json", "metrics.jsonl", "checkpoints", "model", "tensorboard"),
+    *(score_files.REPORT, *score_files.NAMES, *(f"validation/{name}" for name in score_files.NAMES)),
+)
 
 
 class Workdir:
     def __init__(self, path: files.PathLike) -> None:
         self.path = files.absolute(path)
         self.report = self.path / "report.html"  # Written last, so it marks a finished run.
+        self.model = self.path / "model"
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self._code = self.path / "code.json"
         self._inherited = self.path / "inherited_images.json"
 
     def stored_config(self) -> Settings | None:
@@ -55,21 +64,49 @@ class Workdir:
         return configuration.load(new)
 
     def is_finished(self, config: Settings) -> bool:
-        return self.report.exists() and self.stored_config() == config
+        stored = self.stored_config()
+        if stored is None or not self.report.exists():
+            return False
+        return configuration.load(stored, {"data.cache": config.data.cache}) == config
 
-    def inherited(self) -> list[str]:
+    @property
+    def has_own_code(self) -> bool:
+        return self._code.exists()
+
+    def check_code(self, config: Settings) -> None:
+        """Refuses to mix what two versions of the user's own code have learned."""
+        if not self.has_own_code:
+            return
+        stored, current = files.read_json(self._code), sources.digests(config)
+        if changed := [name for name in current if stored.get(name, current[name]) != current[name]]:
+            raise UserError(
+                f"{changed[0]} has been edited since {self.path} was trained with it. "
+                "Delete that folder to train it again, undo the edit, or choose another --workdir."
+            )
+
+    def check_results(self) -> None:
+        """Refuses early if the run would have to overwrite a file of the user's."""
+        score_files.ledger(self.path, "--workdir").check([score_files.REPORT, *score_files.NAMES])
+        score_files.ledger(self.scores("validation"), "--workdir").check(score_files.NAMES)
+
+    def intensity(self, fallback: Rule) -> Rule:
+        """The rule that the run has trained with so far, whichever release began it."""
+        path = self.model / "config.json"
+        return files.read_json(path)["intensity"] if path.exists() else fallback
+
+    def inherited(self) -> Sequence[str]:
         """Digests of the images that the run's starting model was trained on."""
         return files.read_json(self._inherited) if self._inherited.exists() else []
 
     def begin(self, config: Settings, inherited: Sequence[str] = ()) -> None:
         """Removes the results that training on would outdate."""
-        self.report.unlink(missing_ok=True)
         for split in ("test", "validation"):
-            for name in score_files.NAMES:
-                (self.scores(split) / name).unlink(missing_ok=True)
+            score_files.clear(self.scores(split), "--workdir")
+        files.write_json(self.path / "config.json", configuration.as_dict(config))
         if inherited:
             files.write_json(self._inherited, inherited)
-        files.write_json(self.path / "config.json", configuration.as_dict(config))
+        if code := sources.digests(config):
+            files.write_json(self._code, code)
 
     def scores(self, split: str) -> epath.Path:
         return self.path if split == "test" else self.path / split

@@ -12,8 +12,8 @@ LOGITS = jax.random.normal(jax.random.key(0), MASK.shape)
 URNET = {"logits": LOGITS, "first": -LOGITS, "mid": [LOGITS[:, :2, :2]], "uncertainty": LOGITS[:, :4, :4]}
 
 
-def values(loss, changes=None, outputs=URNET):
-    return objective.build(loss, changes or {}, outputs)(outputs, MASK)
+def values(loss, changes=None, outputs=URNET, known=MASK >= 0):
+    return objective.build(loss, changes or {}, outputs)(outputs, {"mask": MASK, "known": known})
 
 
 @pytest.mark.parametrize("loss", named.OBJECTIVES)
@@ -38,6 +38,20 @@ def test_entries_can_be_dropped_and_added():
 def test_the_error_target_carries_no_gradient():
     gradient = jax.grad(lambda first: values("urnet", outputs=URNET | {"first": first})["uncertainty"])(LOGITS)
     assert not np.any(gradient)
+
+
+@pytest.mark.parametrize("loss", ["urnet", "structure", "bce_pooled_dice", "lovasz_hinge", "cldice"])
+def test_unlabelled_pixels_carry_no_gradient(loss):
+    known = jnp.arange(64).reshape(MASK.shape) < 32
+
+    @jax.jit
+    @jax.grad
+    def gradient(logits):
+        return sum(values(loss, outputs={"logits": logits}, known=known).values())
+
+    found = np.asarray(gradient(LOGITS))
+    assert found[known].any() and not found[~known].any()
+    np.testing.assert_array_equal(gradient(jnp.where(known, LOGITS, 9.0)), found)
 
 
 @pytest.mark.parametrize(

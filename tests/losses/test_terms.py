@@ -17,7 +17,8 @@ from scipy import ndimage
 import microseg_jax as ms
 from microseg_jax.losses.terms import TERMS
 
-each_term = pytest.mark.parametrize("name", TERMS)
+OVER_THE_BATCH = ("pooled_dice", "affinity", "cross_entropy")
+each_term = pytest.mark.parametrize("name", [name for name in TERMS if name not in OVER_THE_BATCH])
 
 
 def example(seed, soft=False):
@@ -146,3 +147,27 @@ def test_vmap_treats_images_apart(name):
 def test_weighted_balanced_bottoms_out_at_a_half():
     _, target = example(4)
     assert ms.losses.weighted_balanced(jnp.where(target, 40.0, -40.0), target) == pytest.approx([0.5, 0.5])
+
+
+def test_pooled_dice_is_the_dice_of_all_images_as_one():
+    x, y = example(0)
+    y[1] = 0
+    np.testing.assert_allclose(TERMS["pooled_dice"](x, y), [dice(torch.tensor(x), torch.tensor(y))] * 2, rtol=1e-5)
+
+
+def test_the_tasks_terms_match_pytorch_and_skip_ignored_pixels():
+    random = np.random.default_rng(0)
+    x = torch.tensor(random.normal(size=(2, 9, 8, 3)), dtype=torch.float32)
+    classes, pairs = torch.tensor(random.integers(-1, 3, (2, 9, 8))), torch.tensor(random.integers(-1, 2, x.shape))
+    sums = F.cross_entropy(x.permute(0, 3, 1, 2), classes, ignore_index=-1, reduction="none").sum((1, 2))
+    found = TERMS["cross_entropy"](x.numpy(), classes.numpy()[..., None])
+    np.testing.assert_allclose(found, sums / ((classes >= 0).sum((1, 2)) + 100), rtol=1e-5)
+
+    weights, apart, expected = [0.5, 1.0, 2.0], [4.0, 2.0, 1.0], 0
+    for channel in range(3):
+        logits, target = (each[..., channel][pairs[..., channel] >= 0].float() for each in (x, pairs))
+        counted = torch.where(target == 0, apart[channel], 1)
+        error = F.binary_cross_entropy_with_logits(logits, target, counted, reduction="sum")
+        expected += weights[channel] * error / (counted.sum() + 100)
+    found = TERMS["affinity"](x.numpy(), pairs.float().numpy(), weights=weights, apart=apart)
+    assert found.mean() == pytest.approx(float(expected), rel=1e-5)

@@ -97,11 +97,11 @@ def test_objects_match_one_to_one_at_half_iou():
 
 def test_attributes():
     labels = np.zeros((100, 100), int)
-    assert objects.attributes(labels) == []
+    assert objects.attributes(Annotation(labels)) == []
     labels[10:20, 10:20] = 1
-    assert objects.attributes(labels) == []
+    assert objects.attributes(Annotation(labels)) == []
     labels[97:, 50:53] = 2
-    assert objects.attributes(labels) == ["multiple_objects", "small_object", "out_of_view"]
+    assert objects.attributes(Annotation(labels)) == ["multiple_objects", "small_object", "out_of_view"]
 
 
 def test_paired_difference_removes_what_both_variants_share():

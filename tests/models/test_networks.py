@@ -77,11 +77,11 @@ class Pooled(models.Encoder):
     "encoder", [*registry.ENCODERS, f"{__file__}:Pooled"], ids=lambda name: name.rpartition(":")[2]
 )
 def test_any_encoder_fits_every_network_in_bfloat16(name, encoder):
-    network = models.build(model_settings(name=name, encoder=encoder))
+    network = models.build(model_settings(name=name, encoder=encoder), {"logits": 1, "classes": 5})
     outputs, weights = jax.eval_shape(
         network.init_with_output, jax.random.key(0), jnp.zeros((2, 64, 96, 3), jnp.bfloat16)
     )
-    assert outputs["logits"].shape == (2, 64, 96, 1)
+    assert (outputs["logits"].shape, outputs["classes"].shape) == ((2, 64, 96, 1), (2, 64, 96, 5))
     assert {x.dtype.name for x in jax.tree.leaves(outputs)} == {"bfloat16"}
     assert {x.dtype.name for x in jax.tree.leaves(weights)} == {"float32"}
 

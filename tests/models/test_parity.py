@@ -92,7 +92,9 @@ def assert_same_function(network, weights, twin, loss, twin_loss, modes=(False,)
 
         def run(weights, images, masks, training=training):
             outputs, _ = network.apply(weights, images, mutable=["batch_stats"] if training else [])
-            return outputs, sum(objective.build(loss, {}, outputs)(outputs, masks).values())
+            return outputs, sum(
+                objective.build(loss, {}, outputs)(outputs, {"mask": masks, "known": masks >= 0}).values()
+            )
 
         outputs, value = runtime.jit(run)(weights, nhwc(images), nhwc(masks))
         with torch.no_grad():

@@ -11,8 +11,9 @@ from microseg_jax.training.workdir import Workdir
 SLIM = {"model.encoder": "resnet_tiny"}
 
 
-def settled(pixels, frame, changes=None, images=100):
-    dataset = types.SimpleNamespace(objects=ObjectSizes(pixels, pixels / frame, pixels), size=lambda split: images)
+def settled(pixels, frame, changes=None, images=100, width=None, separate=False):
+    sizes = ObjectSizes(pixels, pixels / frame, width or pixels, in_a_frame=10)
+    dataset = types.SimpleNamespace(objects=sizes, separates_objects=separate, size=lambda split: images)
     return choices.for_data(config.load("default", changes), dataset)
 
 
@@ -33,7 +34,7 @@ def test_a_cpu_gets_fewer_and_smaller_steps_than_an_accelerator(monkeypatch, cap
     monkeypatch.setattr("microseg_jax.support.runtime.on_cpu", lambda: False)
     monkeypatch.setattr("jax.device_count", lambda: 6)
     fast = settled(200, 500)
-    assert (fast.data.image_size, fast.train.batch_size, fast.train.steps_per_epoch) == (384, 18, 500)
+    assert (fast.data.image_size, fast.train.batch_size, fast.train.steps_per_epoch) == (384, 18, 700)
     assert 100 < slow.train.steps_per_epoch < 150
     assert slow.model.pretrained == fast.model.pretrained == "bundled"
     assert slow.automatic == fast.automatic == set()
@@ -47,6 +48,20 @@ def test_the_users_own_values_stand(encoder, pretrained):
         64,
         3,
     )
+
+
+@pytest.mark.parametrize(
+    ("pixels", "width", "scale", "paste"), [(36, 11, 1, 0.5), (16, 10, 1.5, 0), (5, 3, 3, 0), (120, 100, 0.4, 0)]
+)
+def test_instance_labels_are_learned_as_objects_at_a_size_that_shows_them(pixels, width, scale, paste):
+    found = settled(pixels, 2000, SLIM, width=width, separate=True)
+    assert (found.task, found.data.tiles, found.data.scale, found.augment.paste) == ("objects", True, scale, paste)
+
+
+@pytest.mark.parametrize("frame", [400, 2500])
+def test_a_given_scale_stands(frame):
+    data = settled(120, frame, SLIM | {"data.scale": 0.7}).data
+    assert (data.tiles, data.scale) == (True, 0.7)
 
 
 def test_few_images_get_few_steps():

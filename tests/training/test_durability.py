@@ -14,8 +14,8 @@ from etils import epath
 from helpers import model_settings, photograph, snapshot, tiny, two_discs
 
 import microseg_jax as ms
-from microseg_jax.datasets import cache, pipeline
-from microseg_jax.evaluation import evaluate as evaluation
+from microseg_jax.datasets import cache
+from microseg_jax.evaluation import evaluate
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.models import variables
 from microseg_jax.support import files
@@ -23,6 +23,7 @@ from microseg_jax.support.errors import Stopped
 from microseg_jax.training import lock
 from microseg_jax.training.checkpoints import Checkpoints
 from microseg_jax.training.logs import Logs
+from microseg_jax.training.validation import Validation
 from microseg_jax.training.workdir import Workdir
 
 STORED = Path(__file__).parent / "stored"
@@ -44,13 +45,14 @@ def signal_at(monkeypatch, owner, name, call, number=signal.SIGTERM):
     monkeypatch.setattr(owner, name, replacement)
 
 
+@pytest.mark.slow
 def test_killed_at_random_a_run_ends_bit_identical(tmp_path):
     assert kill_and_resume.differences(tmp_path, kills=3) == []
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "call", "number"),
-    [(pipeline, "validation_batches", 2, signal.SIGINT), (evaluation, "score_frames", 1, signal.SIGTERM)],
+    [(Validation, "scores", 2, signal.SIGINT), (evaluate, "score_frame", 1, signal.SIGTERM)],
 )
 def test_a_signal_during_evaluation_saves_and_leaves(owner, name, call, number, trained, tmp_path, monkeypatch):
     signal_at(monkeypatch, owner, name, call, number)
@@ -64,7 +66,7 @@ def test_a_signal_during_evaluation_saves_and_leaves(owner, name, call, number, 
 
 def test_a_long_validation_is_abandoned_and_repeated(tmp_path, monkeypatch):
     config = tiny({"train": {"batch_size": 1, "epochs": 1}})
-    signal_at(monkeypatch, pipeline, "validation_batches", 1)
+    signal_at(monkeypatch, Validation, "scores", 1)
     with pytest.raises(Stopped, match="step 20"):
         ms.train(config, tmp_path)
     assert Workdir(tmp_path).history() == []

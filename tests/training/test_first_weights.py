@@ -27,6 +27,26 @@ def test_a_run_starts_from_a_saved_models_network_and_weights(trained, tmp_path)
     assert len(after.spec.trained_on) == len(before.spec.trained_on) + 6
 
 
+def test_a_run_takes_its_starting_models_channel(trained, tmp_path):
+    saved = SavedModel.load(trained)
+    SavedModel(ModelSpec(config.load(saved.spec.settings, {"data.channel": 1})), saved.variables).save(
+        tmp_path / "first"
+    )
+    command = "train", *UNTRAINED, f"--data={labelled_folder(tmp_path / 'data')}", f"--start-from={tmp_path / 'first'}"
+    cli(*command, f"--workdir={tmp_path / 'kept'}")
+    cli(*command, f"--workdir={tmp_path / 'given'}", "--channel=2")
+    assert [ms.Segmenter.load(tmp_path / name).channel for name in ("kept", "given")] == [1, 2]
+
+
+def test_another_task_starts_from_the_same_network(trained):
+    saved = SavedModel.load(trained)
+    first = first_weights.make(
+        Experiment.build(tiny({"task": "objects", "model.pretrained": "x"}), Devices("jit")), saved
+    )
+    assert first["params"].pop("task")
+    jax.tree.map(np.testing.assert_array_equal, first["params"], saved.variables["params"])
+
+
 def test_images_that_the_starting_model_saw_are_never_scored(trained, tmp_path):
     source = shutil.copytree(trained / "model", tmp_path / "source")
     changes = {"model.pretrained": str(source)}
@@ -52,7 +72,7 @@ def test_another_network_takes_the_encoder_alone(tmp_path):
     source = experiment("pyramid")
     weights = jax.tree.map(lambda x: np.full(x.shape, 7, x.dtype), source.variable_shapes)
     target = experiment("pyramid", width=8, pretrained=str(tmp_path))
-    first = first_weights.make(target, SavedModel(ModelSpec(source.config), weights))
+    first = first_weights.make(target, SavedModel(ModelSpec(source.settings), weights))
     expected = variables.initialize(target.network, 64, 0)
     for collection, tree in expected.items():
         jax.tree.map(

@@ -5,6 +5,7 @@ import shutil
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 import pytest
 from helpers import TINY_FLAGS, cli, labelled_folder, read_csv, refusal, save, snapshot, tiny, two_discs
 
@@ -12,10 +13,11 @@ import microseg_jax as ms
 from microseg_jax import config
 from microseg_jax.models import variables
 from microseg_jax.models.layers import Conv
-from microseg_jax.training import lock, optimizer
+from microseg_jax.support import files
+from microseg_jax.training import choices, lock, optimizer
 from microseg_jax.training.devices import Devices
-from microseg_jax.training.loop import Loop
 from microseg_jax.training.step import Experiment
+from microseg_jax.training.validation import Validation
 from microseg_jax.training.workdir import Workdir
 
 
@@ -39,17 +41,17 @@ def test_a_run_learns_and_leaves_all_its_files(trained):
     assert {source[:11] for source in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:image/"}
 
 
-def test_the_saved_model_is_the_best_epochs(tmp_path, monkeypatch):
-    validate, credit = Loop._validate, iter([1, 1, 0])
+def test_the_saved_model_is_the_best_epochs_and_validation_takes_the_final_route(tmp_path, monkeypatch):
+    validate, credit = Validation.scores, iter([1, 1, 0])
 
-    def validate_with_a_bad_last_epoch(loop):
-        samples, shared, predicted, true = validate(loop)
-        return [samples, shared * next(credit), predicted, true]
+    def validate_with_a_bad_last_epoch(*arguments):
+        scores = validate(*arguments)
+        return scores | {"dice": scores["dice"] * next(credit)}
 
-    monkeypatch.setattr(Loop, "_validate", validate_with_a_bad_last_epoch)
-    metrics = ms.train(tiny({"score": {"test": False, "size": 32}}), tmp_path)
+    monkeypatch.setattr(Validation, "scores", validate_with_a_bad_last_epoch)
+    metrics = ms.train(tiny({"score.test": False}), tmp_path)
     dice = [line["validation/dice"] for line in Workdir(tmp_path).history()]
-    assert metrics["dice"] == pytest.approx(max(dice)) != dice[-1]
+    assert metrics["dice"] == max(dice) != dice[-1]
     assert not (tmp_path / "metrics.json").exists()
 
 
@@ -138,13 +140,20 @@ def test_too_little_data_is_explained(tmp_path):
     )
 
 
+def built(settings):
+    """On a slim encoder, which traces quickly and gives the same outputs."""
+    slim = {"model.encoder": settings.model.encoder and "resnet_tiny", "data.image_size": 64}
+    return Experiment.build(config.load(settings, slim), Devices("jit"))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", config.shipped())
-def test_shipped_configs_and_their_variants_load(name):
+def test_shipped_configs_and_their_variants_build_their_objectives(name):
     shipped = config.load(name)
     assert config.load(json.loads(json.dumps(config.as_dict(shipped)))) == config.load(ms.load_config(name)) == shipped
     for variant in shipped.sweep.variants or [{}]:
         settings = config.load(shipped, {key: value for key, value in variant.items() if key != "name"})
-        assert ms.models.build(settings.model)
+        assert built(choices.for_machine(settings)).objective.entries
 
 
 @pytest.mark.parametrize(
@@ -167,7 +176,50 @@ def one_step(changes, sample):
     return state, *experiment.train_step(10)(experiment.devices.put_state(state), batch)
 
 
-SAMPLES = np.random.default_rng(0).integers(0, [255, 255, 255, 2], (8, 32, 32, 4), np.uint8)
+SAMPLES = np.random.default_rng(0).integers([0] * 6 + [1], [255, 255, 255, 1, 3, 2, 2], (8, 32, 32, 7), np.uint8)
+
+
+@pytest.mark.parametrize(("name", "loss"), [("urnet", "urnet"), ("tvnet", "tvnet"), ("pyramid", "bce_pooled_dice")])
+def test_a_step_of_each_network_learns_objects_and_classes(name, loss):
+    changes = {"model": {"name": name, "encoder": "resnet_tiny"}, "task": "objects", "loss": loss}
+    experiment = Experiment.build(config.load("demo", changes | {"data.image_size": 32}), Devices("jit"), classes=2)
+    random = np.random.default_rng(0)
+    before = jax.tree.map(lambda x: random.uniform(0.01, 0.1, x.shape).astype(x.dtype), experiment.variable_shapes)
+    batch = {"sample": SAMPLES, "number": np.arange(8, dtype=np.uint32), "signals": np.zeros((8, 2), np.float32)}
+    state, report = experiment.train_step(10)(experiment.devices.put_state(experiment.initial_state(before)), batch)
+    assert report["finite"] and all(value > 0 for value in report["terms"].values())
+    assert report["terms"].keys() >= {"mask", "affinities", "classes"}
+    gradients = optax.tree.get(state["optimizer"], "mu")
+    assert all(any(np.any(x) for x in jax.tree.leaves(gradients[part])) for part in ("encoder", "task"))
+
+
+class TwoChannels(nn.Module):
+    @nn.compact
+    def __call__(self, image):
+        return {"logits": Conv(2)(image)}
+
+
+def test_a_network_with_the_wrong_maps_is_refused(tmp_path):
+    command = "train", "--config=demo", f"--workdir={tmp_path}", "--config.model.encoder="
+    command += (f"--config.model.name={__file__}:TwoChannels",)
+    assert "'logits' is [B,64,64,1]" in refusal(*command)
+    assert "no field `heads`" in refusal(*command, "--config.task=objects")
+
+
+@pytest.mark.parametrize("name", ["validation/metrics.json", "validation/per_image.csv", "code.json"])
+def test_a_new_run_keeps_a_users_files(name, tmp_path):
+    files.write(tmp_path / name, "mine")
+    assert name in refusal("train", "--config=demo", f"--workdir={tmp_path}")
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_resumed_run_keeps_a_users_files(copy):
+    shutil.copytree(copy / "checkpoints/63", copy / "checkpoints/63.backup")
+    files.write(copy / "validation/metrics.json", "mine")
+    assert "validation/metrics.json" in refusal(f"--workdir={copy}", "--config.train.epochs=4")
+    (copy / "validation/metrics.json").rename(copy / "validation/notes.json")
+    cli(f"--workdir={copy}", "--config.train.epochs=4")
+    assert (copy / "checkpoints/63.backup").exists() and (copy / "validation/notes.json").read_text() == "mine"
 
 
 def test_accumulation_gives_the_whole_batchs_gradient():

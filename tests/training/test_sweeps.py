@@ -9,6 +9,7 @@ from helpers import TINY_FLAGS, cli, photograph, read_csv, save, snapshot, tiny,
 
 import microseg_jax as ms
 from microseg_jax.reporting import sweep_report
+from microseg_jax.training import sources
 from microseg_jax.training.workdir import Workdir
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -66,3 +67,40 @@ def test_names_stay_text_in_markdown_and_latex():
     cells = [{"Variant": "a|b_c & 50%", "Dice": "0.9 \xb1 0.1"}]
     assert sweep_report.markdown(cells).splitlines()[2] == "| a\\|b_c & 50% | 0.9 \xb1 0.1 |"
     assert r"a$|$b\_c \& 50\% & 0.9 $\pm$ 0.1 \\" in sweep_report.latex(cells)
+
+
+def test_a_sweep_refuses_edited_code_and_keeps_a_users_table(tmp_path):
+    source = tmp_path / "mine.py"
+    source.write_text("def term(logits, target):\n    return ((logits - target) ** 2).mean((1, 2, 3))\n")
+    variants = [{"name": "mine", "loss": f"{source}:term"}]
+
+    def sweep(*seeds):
+        return ms.sweep(tiny({"train.epochs": 0, "sweep": {"variants": variants, "seeds": seeds}}), tmp_path / "w")
+
+    table = sweep(0)
+    source.write_text(
+        f"# A remark, and a function that the term does not use.\ndef other(): pass\n{source.read_text()}"
+    )
+    assert sweep(0) == table
+    source.write_text(source.read_text().replace("** 2", "** 4"))
+    before = snapshot(tmp_path)
+    for seeds in ([0], [1, 0]):
+        with pytest.raises(ms.UserError, match=r"mine\.py:term has been edited.*seed0"):
+            sweep(*seeds)
+    assert snapshot(tmp_path) == before
+    (tmp_path / "w/summary.csv").write_text("mine")
+    with pytest.raises(ms.UserError, match=r"summary\.csv"):
+        sweep(1)
+
+
+def test_code_includes_the_users_modules_that_it_imports(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my_constants.py").write_text("POWER = 2")
+    (tmp_path / "mine.py").write_text(
+        "from my_constants import POWER\ndef half(): return POWER / 2\ndef term(): half()"
+    )
+    seen = []
+    for name, old, new in (("mine.py", "", ""), ("my_constants.py", "2", "3"), ("mine.py", "/ 2", "/ 3")):
+        (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new))
+        seen += sources.digests(tiny({"loss": f"{tmp_path}/mine.py:term"})).values()
+    assert len(set(seen)) == 3

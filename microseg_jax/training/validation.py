@@ -1,0 +1,124 @@
+"""Scores weights on the validation split, by the route that `predict` takes, and settles what users would guess."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from microseg_jax.datasets.frames import Dataset, Frame
+from microseg_jax.evaluation.evaluate import compare
+from microseg_jax.inference import tiling
+from microseg_jax.inference.saved_model import SavedModel
+from microseg_jax.inference.segmenter import Segmenter
+from microseg_jax.inference.spec import ModelSpec
+from microseg_jax.metrics import tally
+from microseg_jax.metrics.tally import Tally
+from microseg_jax.models.variables import Variables
+from microseg_jax.support import console, threads
+from microseg_jax.training import hosts
+from microseg_jax.training.stopping import Stop
+
+Outcome = TypeVar("Outcome")
+
+_MAX_TILES = 1024  # Of one validation, where frames are tiled.
+_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7)
+# As shares of the typical object's area. Larger ones would drop buds, and cells that the frame cuts.
+_MIN_AREAS, _USUAL_MIN_AREA = (0, 1 / 256, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4), 1 / 32
+_TIE = 0.002  # A smaller gain is no reason to leave the usual value.
+_LOGGED = ("dice", "precision", "recall", "object_f1", "object_ap", "panoptic_quality", "count_bias")
+
+
+class Abandoned(Exception):
+    """Some host was asked to stop."""
+
+
+class Validation:
+    """Every host makes the same calls, and takes its share of the frames."""
+
+    def __init__(self, dataset: Dataset, model: SavedModel, stop: Stop) -> None:
+        self._dataset, self._stop, self._spec = dataset, stop, model.spec
+        self._typical_area = math.pi * dataset.objects.diameter**2 / 4
+        usual = self._area(_USUAL_MIN_AREA) if model.spec.settings.score.settle else 0
+        self._segmenter = Segmenter(model, min_area=usual)
+        self._indices = self._chosen()[jax.process_index() :: jax.process_count()]
+
+    def scores(self, variables: Variables) -> dict[str, float]:
+        tallies = [each for (each,) in self._tallies(variables, [{}])]
+        summary = tally.summarise(tallies)
+        found = {key: summary[key] for key in _LOGGED} | {"samples": len(tallies)}
+        if self._spec.class_names:
+            found["class_accuracy"] = tally.class_accuracy(tallies)
+        return found
+
+    def settled(self, variables: Variables) -> ModelSpec:
+        """The spec with the threshold and the smallest object that give the best outlines and objects."""
+        choices = {"threshold": _THRESHOLDS, "min_area": [self._area(share) for share in _MIN_AREAS]}
+        trials = [{name: value} for name, values in choices.items() for value in values]
+        merits = (_merit(tallies) for tallies in zip(*self._tallies(variables, trials), strict=True))
+        best = {}
+        for name, values in choices.items():
+            merit = {value: next(merits) for value in values}
+            usual = getattr(self._segmenter.options, name)
+            tied = [value for value in values if merit[value] >= max(merit.values()) - _TIE]
+            best[name] = min(tied, key=lambda value: abs(value - usual))
+        return dataclasses.replace(self._spec, threshold=best["threshold"], min_area=best["min_area"])
+
+    def _area(self, share: float) -> float:
+        return round(share * self._typical_area)
+
+    def _tallies(self, variables: Variables, trials: Sequence[Mapping[str, float]]) -> list[list[Tally]]:
+        """For each frame, a tally for each change to the options."""
+        self._segmenter.backend.use(variables)
+
+        def try_all(index: int) -> list[Tally]:
+            frame = self._frame(index)
+            bands, size = list(self._segmenter.maps(frame.pixels)), self._spec.settings.score.size
+            compared = (compare(self._segmenter, bands, frame.annotation, size, **trial) for trial in trials)
+            return [Tally.of(result.annotation, truth) for result, truth in compared]
+
+        return shared_out(try_all, self._indices, self._stop, "Validating")
+
+    def _chosen(self) -> list[int]:
+        """Every frame; as tiles, a fixed random choice of them where they are many."""
+        view, count = self._spec.view, self._dataset.size("validation")
+        if not view.tiles:
+            return list(range(count))
+        chosen, tiles = [], 0
+        for index in np.random.default_rng(0).permutation(count).tolist():
+            tiles += tiling.count(view.shape(*self._frame(index).pixels.shape[:2]), view.size)
+            chosen.append(index)
+            if tiles >= _MAX_TILES:
+                break
+        return sorted(chosen)
+
+    def _frame(self, index: int) -> Frame:
+        """Of a huge frame only the middle, since all its maps are held at once."""
+        frame, view = self._dataset.frame("validation", index), self._spec.view
+        if not view.tiles:
+            return frame
+        longest = round(math.sqrt(_MAX_TILES) * view.size / view.scale)
+        rows, columns = (slice(max((side - longest) // 2, 0), (side + longest) // 2) for side in frame.pixels.shape[:2])
+        return dataclasses.replace(
+            frame, pixels=frame.pixels[rows, columns], annotation=frame.annotation.crop(rows, columns)
+        )
+
+
+def shared_out(work: Callable[[int], Outcome], ours: Sequence[int], stop: Stop, description: str) -> list[Outcome]:
+    """Each host works on its own indices, and gets the outcomes of all hosts, in the indices' order."""
+    running = console.progress(threads.ordered_map(work, ours), description, total=len(ours))
+    outcomes = itertools.takewhile(lambda _: stop.received is None, running)
+    done = dict(zip(ours, outcomes, strict=False))
+    shares = hosts.gather(done if stop.received is None else None)
+    if None in shares:
+        raise Abandoned
+    everything = {index: outcome for share in shares if share for index, outcome in share.items()}
+    return [everything[index] for index in sorted(everything)]
+
+
+def _merit(tallies: Sequence[Tally]) -> float:
+    summary = tally.summarise(tallies)
+    return (summary["dice"] + summary["panoptic_quality"]) / 2

@@ -1,0 +1,105 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+from helpers import photograph, tiny, two_discs
+from hypothesis import given
+from hypothesis import strategies as st
+from microseg_jax.tfds_builders import prepare
+
+from microseg_jax.annotation import Annotation
+from microseg_jax.datasets import samples
+from microseg_jax.datasets.augment import Augmentation
+from microseg_jax.datasets.sampling import Sampler
+from microseg_jax.formats.view import View, tile_starts
+from microseg_jax.training import inputs
+
+TILES = {"data": {"tiles": True, "image_size": 64, "options": {"form": "frames", "count": 12}}}
+KEYS = jax.random.split(jax.random.key(0), 8)
+
+
+@functools.cache
+def opened(tiles):
+    config = tiny(TILES if tiles else None)
+    dataset = prepare.prepare(config.data)
+    return dataset, inputs.open_store(config, dataset)
+
+
+def sampler(changes=None):
+    return Sampler(opened(tiles=True)[1], tiny(TILES | (changes or {})))
+
+
+def packed(labels, classes=None):
+    annotation = Annotation(Annotation.of_labels(labels).instances, classes)
+    return samples.pack(photograph(labels), annotation, View(32, tiles=True))
+
+
+@given(st.integers(0, 7), st.integers(0, 516 - 64), st.integers(0, 772 - 64), st.sampled_from([0, 19]))
+def test_a_crop_is_that_part_of_the_frame_and_nothing_beyond_is_known(index, top, left, margin):
+    dataset, store = opened(tiles=True)
+    frame, window = dataset.frame("train", index), np.s_[top : top + 64 + 2 * margin, left : left + 64 + 2 * margin]
+    rgb, instances, _, known = samples.unpack(store.crop(index, top, left, margin))
+    assert np.array_equal(rgb, np.pad(frame.pixels, [(margin, margin)] * 2 + [(0, 0)], "symmetric")[window])
+    assert np.array_equal(instances * known, np.pad(frame.annotation.instances, margin)[window])
+    assert np.array_equal(known, np.pad(np.ones((516, 772), bool), margin)[window])
+
+
+def test_most_crops_hold_an_object_and_some_do_not():
+    store, crops = opened(tiles=True)[1], sampler()
+    assert 0.7 < np.mean([samples.unpack(store.crop(*crops.crop(number)))[1].any() for number in range(300)]) < 0.87
+
+
+@pytest.mark.parametrize(("alarms", "share"), [(0, 0), (8, 0.06), (400, 0.25)])
+def test_crops_return_to_false_alarms_in_proportion_up_to_their_share(alarms, share):
+    crops = sampler({"data.hard_share": 0.25})
+    drawn = [crops.crop(number, [[3, 300, 400]] * alarms) for number in range(1000)]
+    on_it = [frame == 3 and top <= 300 < top + 64 and left <= 400 < left + 64 for frame, top, left in drawn]
+    assert np.mean(on_it) == pytest.approx(share, abs=0.03)
+
+
+def test_each_pass_takes_every_frame_once_in_a_new_order():
+    _, store = opened(tiles=False)
+    crops, count = Sampler(store, tiny()), len(store)
+    first, second = ([crops.crop(start + index) for index in range(count)] for start in (0, count))
+    assert sorted(first) == sorted(second) == [(frame, 0, 0) for frame in range(count)]
+    assert first != second
+
+
+def test_hosts_shares_make_up_the_batch_from_any_starting_step():
+    crops = sampler({"train.batch_size": 6, "augment.paste": 0.5})
+    whole = list(crops.batches(range(4), slice(None)))[3]
+    shares = [next(crops.batches(range(3, 4), share)) for share in (slice(3), slice(3, 6))]
+    assert all(np.array_equal(whole[key], np.concatenate([share[key] for share in shares])) for key in whole)
+
+
+@given(st.integers(1, 3000), st.sampled_from([32, 352]))
+def test_tiles_cover_any_length_with_their_overlap(length, size):
+    starts = tile_starts(length, size, size // 4)
+    assert (starts[0], starts[-1] + size) == (0, max(length, size))
+    assert (np.diff(starts) <= size - size // 4).all()
+
+
+def test_augmentation_moves_image_and_labels_together():
+    labels = two_discs(4, (96, 96))
+    sample, still = packed(labels, np.array([5, 2])), {"flip": False, "rotate": 0, "scale": 0, "shift": 0}
+    same = jax.jit(Augmentation(tiny({"augment": still}).augment))(KEYS[0], sample)
+    np.testing.assert_allclose(same.image, sample[..., :3], atol=1e-3)
+    assert np.array_equal(same.instances, Annotation.of_labels(labels).instances)
+    seen = jax.device_get(
+        jax.jit(jax.vmap(Augmentation(tiny({"augment.colour": 0.1}).augment), (0, None)))(KEYS, sample)
+    )
+    assert np.mean((seen.image.mean(-1) < 125) == (seen.instances > 0)) > 0.995
+    assert np.array_equal(seen.classes, np.array([0, 5, 2])[seen.instances])
+    assert len({each.tobytes() for each in seen.instances}) == 8
+    rows, columns = np.moveaxis(seen.source.round().astype(int), -1, 0)
+    inside = (np.minimum(rows, columns) >= 0) & (np.maximum(rows, columns) < 96)
+    assert np.mean((labels[rows[inside], columns[inside]] > 0) == (seen.instances[inside] > 0)) > 0.99
+
+
+def test_pasted_objects_show_and_get_numbers_of_their_own():
+    sample = packed(two_discs(0, (96, 96)))
+    augment = jax.vmap(Augmentation(tiny({"augment.paste": 1.0}).augment), (0, None, None, None))
+    seen = jax.device_get(jax.jit(augment)(KEYS, sample, True, sample))
+    assert np.mean((seen.image.mean(-1) < 125) == (seen.instances > 0)) > 0.99
+    assert np.median([len(np.unique(each)) for each in seen.instances]) == 5

@@ -64,9 +64,10 @@ def settle(summaries: Mapping[str, Summary], truth: Encoding, true_marks: list[i
         return labels(foreground)
     if truth.kind == "dark" and polarity.is_light(found):
         return labels("dark")
-    top = max(int(mask_values.brightness(summary.values).max()) for summary in found)
+    top = max(map(_top, found))
     maps = Reading(None, 65535 if top > 255 else 255)
-    shaded = [clues.is_gradual(summary) for summary in found if len(summary.marks) > 1 or summary.soft]
+    strong = [summary for summary in found if _top(summary) >= top / 2]  # A nearly blank map could pass for labels.
+    shaded = [clues.is_gradual(summary) for summary in strong if len(summary.marks) > 1 or summary.soft]
     if shaded and 2 * sum(shaded) >= len(shaded):
         return maps
     like_truth = len(marks) > 1 and set(marks) <= set(true_marks)
@@ -84,6 +85,10 @@ def settle(summaries: Mapping[str, Summary], truth: Encoding, true_marks: list[i
     if too_low_for_a_map or coloured or like_truth or one_object_each or clues.are_instances(found):
         return labels("instances" if truth.separates_objects else "any")
     return maps
+
+
+def _top(summary: Summary) -> int:
+    return int(mask_values.brightness(summary.values).max())
 
 
 def _class_on_background(summaries: Mapping[str, Summary], marks: list[int]) -> str:

@@ -23,7 +23,8 @@ def marks_of(summaries: Collection[Summary]) -> list[int]:
 
 def is_gradual(summary: Summary) -> bool:
     """Whether the values are shades, with no patches that could be labels."""
-    return summary.soft or summary.smoothness > _SMOOTH or is_grainy(summary)
+    speckled = summary.specks > max(FEW_VALUES, summary.tally["pieces"].sum() / 2)
+    return summary.soft or speckled or summary.smoothness > _SMOOTH or is_grainy(summary)
 
 
 def is_grainy(summary: Summary) -> bool:

@@ -14,6 +14,7 @@ BINARY = frozenset({1, 255, 65535})  # Tools disagree on a binary mask's value, 
 FEW_CLASSES = 3  # So few values, one object each, may as well be classes.
 FEW_VALUES = 32  # Classes are fewer than this.
 _SMALL_STEP = 2  # Neighbours in a smooth map differ by this much at most.
+_SPECK = 2  # Pixels.
 _OUTLINED = 0.5  # The share of the objects' outline that an unlabelled border takes.
 _REGION = 2  # An unlabelled region is this many times larger than any object.
 
@@ -34,6 +35,7 @@ class Summary:
     tally: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, _TALLY))  # A row for each of `marks`.
     size_spread: float = 0  # The deviation of the pieces' areas over their mean.
     smoothness: float = 0  # Among many values, the share of the steps between neighbours that are small.
+    specks: int = 0  # Tiny pieces that touch another value, as the shades of a slope do.
     top_is_no_object: bool = False  # A full-scale value outlines the objects, or fills a region from edge to edge.
 
     @property
@@ -126,6 +128,7 @@ def _with_pieces(summary: Summary, values: np.ndarray) -> Summary:
         hidden = values == marks[-1] if top_is_no_object else hidden
         tally["objects"] = np.bincount(mark_of[np.unique(pieces.objects(hidden)[1:], return_index=True)[1]])
 
+    touching = np.bincount(ours[theirs > 0], minlength=len(mark_of) + 1)[1:] > 0
     smoothness = 0.0
     if len(marks) >= FEW_VALUES:
         level = pieces.values.astype(np.int64)
@@ -134,7 +137,6 @@ def _with_pieces(summary: Summary, values: np.ndarray) -> Summary:
         lowest, highest = np.full(len(mark_of) + 1, len(mark_of) + 1), np.zeros(len(mark_of) + 1, int)
         np.minimum.at(lowest, ours, theirs)
         np.maximum.at(highest, ours, theirs)
-        touching = highest[1:] > 0
         tally["touching"] = np.bincount(mark_of, touching)
         tally["enclosed"] = np.bincount(mark_of, touching & (lowest == highest)[1:])
     return dataclasses.replace(
@@ -142,6 +144,7 @@ def _with_pieces(summary: Summary, values: np.ndarray) -> Summary:
         tally=tally,
         size_spread=float(pieces.areas[1:].std() / pieces.areas[1:].mean()),
         smoothness=smoothness,
+        specks=int((touching & (pieces.areas[1:] <= _SPECK)).sum()),
         top_is_no_object=top_is_no_object,
     )
 

@@ -83,6 +83,26 @@ def test_probability_maps_are_cut_at_half(scale, dtype, peak, sigma, noise, tmp_
     )
 
 
+def test_nearly_blank_maps_do_not_turn_the_others_into_labels(tmp_path):
+    true = two_discs() > 0
+    for index in range(3):
+        save(tmp_path / f"pred/{index}.png", two_discs())
+        save(tmp_path / f"truth/{index}.png", true & False)
+    stored = (255 * ndimage.gaussian_filter(true * 1.0, 1)).astype(np.uint8)
+    assert scored(tmp_path, stored, stored > 127)["dice"] == 1
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_map_with_a_noisy_floor_is_not_labels(dtype, tmp_path):
+    true = two_discs() > 0
+    floor = np.random.default_rng(0).normal(0, 0.003, true.shape)
+    top = np.iinfo(dtype).max
+    stored = (top * (0.047 + 0.9 * ndimage.gaussian_filter(true * 1.0, 1) + ndimage.gaussian_filter(floor, 2))).astype(
+        dtype
+    )
+    assert scored(tmp_path, stored, stored > top / 2)["dice"] == 1
+
+
 def test_touching_predictions_with_gaps_stay_apart(tmp_path):
     true = np.zeros((40, 60), np.uint8)
     true[10:30, 10:30], true[10:30, 30:50] = 1, 2

@@ -62,7 +62,8 @@ def score(
         return found
 
     results = console.progress(threads.ordered_map(score_file, matched), "Scoring", total=len(matched))
-    metrics = score_files.write(out, list(itertools.chain.from_iterable(results)))
+    scores = list(itertools.chain.from_iterable(results))
+    metrics = score_files.write(out, scores, class_names=true_encoding.class_names)
     console.say(f"{score_files.headline(metrics)}. Scores are in {out}.")
     return metrics
 

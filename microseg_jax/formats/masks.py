@@ -107,8 +107,7 @@ def summarise(values: np.ndarray, lossy: bool) -> Summary:
     if soft:
         return dataclasses.replace(summary, blurred_classes=blur.hides_classes(values, level, lossy))
     if len(marks) == 1 and int(marks[0]) in BINARY:  # The commonest kind, whose pieces settle nothing.
-        band = bool(values.all(0).any() or values.all(1).any())
-        return dataclasses.replace(summary, tally=np.zeros(1, _TALLY), top_is_no_object=band)
+        return dataclasses.replace(summary, tally=np.zeros(1, _TALLY), top_is_no_object=_is_band(values != 0))
     return _with_pieces(summary, values) if len(marks) else summary
 
 
@@ -122,10 +121,11 @@ def _with_pieces(summary: Summary, values: np.ndarray) -> Summary:
     tally = np.zeros(len(marks), _TALLY)
     tally["pieces"] = tally["objects"] = np.bincount(mark_of)
     ours, theirs = _neighbours(pieces.image)
-    top_is_no_object = int(marks[-1]) in FULL_SCALES and _is_no_object(pieces, int(marks[-1]), ours, theirs)
+    top = int(marks[-1])
+    top_is_no_object = top in FULL_SCALES and (_is_band(values == top) or _is_no_object(pieces, top, ours, theirs))
     if 1 < len(marks) < len(mark_of) <= CUT_UP * len(marks):
         hidden = values < 0 if marks[0] < 0 else None
-        hidden = values == marks[-1] if top_is_no_object else hidden
+        hidden = values == top if top_is_no_object else hidden
         tally["objects"] = np.bincount(mark_of[np.unique(pieces.objects(hidden)[1:], return_index=True)[1]])
 
     touching = np.bincount(ours[theirs > 0], minlength=len(mark_of) + 1)[1:] > 0
@@ -157,6 +157,10 @@ def _neighbours(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         before.append(first[differ])
         after.append(second[differ])
     return np.concatenate(before + after), np.concatenate(after + before)
+
+
+def _is_band(region: np.ndarray) -> bool:
+    return bool(region.all(0).any() or region.all(1).any())
 
 
 def _is_no_object(pieces: Pieces, value: int, ours: np.ndarray, theirs: np.ndarray) -> bool:

@@ -126,6 +126,21 @@ def test_predicted_classes_are_read_as_the_truths(tmp_path):
         scored(tmp_path, true > 0, true, foreground="classes")
 
 
+def test_each_class_has_its_own_dice(tmp_path):
+    true = np.vstack([two_discs(), two_discs()])
+    scored(tmp_path, np.where(true == 1, 0, true), true, foreground="classes")
+    rows = read_csv(tmp_path / "out/per_class.csv")
+    assert {row["class"]: float(row["dice"]) for row in rows} == {"1": 0, "3": 1}
+
+
+def test_unlabelled_pixels_are_not_scored(tmp_path):
+    true, predicted = two_discs(), two_discs()
+    true[-9:], predicted[-6:, 40:60] = 255, 9
+    for values in (predicted, true):
+        found = scored(tmp_path, values, true)
+        assert (found["dice"], found["object_f1"]) == (1, 1)
+
+
 def test_a_missing_or_misshapen_prediction_is_not_passed_over(command, tmp_path):
     save(tmp_path / "pred/0.png", two_discs() > 0)
     assert "1_mask.png" in refusal(*command)

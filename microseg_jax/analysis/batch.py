@@ -10,7 +10,7 @@ from pathlib import Path
 from microseg_jax import __version__
 from microseg_jax.analysis import first_format, naming, tables
 from microseg_jax.analysis.inputs import Inputs
-from microseg_jax.analysis.ledger import MISSING, content_of
+from microseg_jax.analysis.ledger import content_of
 from microseg_jax.analysis.method import Method
 from microseg_jax.analysis.output_folder import OutputFolder
 from microseg_jax.analysis.products import Products
@@ -109,8 +109,7 @@ def _earlier_results(
     for record in sorted((r for r in folder.records if r.key not in keys), key=lambda record: record.name):
         real = os.path.realpath(record.source)
         if not os.path.isfile(real):
-            if all(folder.ledger.state(record.path("masks", plane.position)) == MISSING for plane in record.planes):
-                folder.forget(record)
+            folder.forget_if_unwanted(record)
             left_out[_GONE].append(record.image)
         elif real in seen:
             left_out[_TWICE].append(record.image)

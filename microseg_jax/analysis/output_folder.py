@@ -1,7 +1,7 @@
 """The results folder: its records, its hidden store, and the user's edits to its files."""
 
+import collections
 import contextlib
-import dataclasses
 import json
 import os
 import threading
@@ -52,6 +52,7 @@ class OutputFolder:
         self.records: list[Record] = []
         self.damaged: list[str] = []
         self._first_format: list[first_format.Converted] = []
+        self._relocated: list[Record] = []
         self._storing = threading.Lock()
 
     def read(self) -> None:
@@ -62,6 +63,7 @@ class OutputFolder:
                 self.records.append(self._read_record(path, key))
             except (OSError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError):
                 self.damaged.append(key)
+        self._follow_inputs()
 
     @contextlib.contextmanager
     def writing(self, inputs: Sequence[Path]) -> Iterator[None]:
@@ -97,11 +99,16 @@ class OutputFolder:
         text = json.dumps({"format_version": records.FORMAT_VERSION, **fields}, default=vars)
         files.write(self.ledger.place(f"{_DONE}/{record.key}"), text)
 
-    def forget(self, record: Record) -> None:
+    def forget_if_unwanted(self, record: Record) -> None:
+        """Removes a result whose masks the user has deleted, unless it has a correction."""
+        for plane in record.planes:
+            has_mask = self.ledger.state(record.path("masks", plane.position)) != MISSING
+            if has_mask or self.edits(record, plane.position, plane):
+                return
         for path in record.paths():
             self.ledger.remove(path)
         self.ledger.place(f"{_DONE}/{record.key}").unlink(missing_ok=True)
-        self.records.remove(record)
+        record.planes = []
 
     def rename(self, record: Record, name: str) -> None:
         record.former_name, record.name = record.name, name
@@ -151,12 +158,21 @@ class OutputFolder:
             return self._first_format[-1].record
         if data["format_version"] > records.FORMAT_VERSION:
             raise UserError(f"{self.root} was written by a newer release. Upgrade microseg_jax.")
-        record = records.parse(data | {"key": key})
-        beside = os.path.abspath(self.root / record.source_from_results)
-        if beside != record.source and os.path.isfile(beside):
-            is_input = not os.path.exists(record.source) or content_of(beside) == record.content
-            return dataclasses.replace(record, source=beside) if is_input else record
-        return record
+        return records.parse(data | {"key": key})
+
+    def _follow_inputs(self) -> None:
+        """If this folder was moved or copied, so were the folders beside it in which an input is found again."""
+        by_folder = collections.defaultdict(list)
+        for record in self.records:
+            beside = os.path.abspath(self.root / record.source_from_results)
+            if record.source_from_results and beside != record.source:
+                steps = Path(record.source_from_results).parent.parts
+                by_folder[steps[: steps.count("..") + 1]].append((record, beside))
+        for group in by_folder.values():
+            came_along = any(content_of(beside) == record.content for record, beside in group)
+            for record, beside in group:
+                record.source = beside if came_along else record.source
+                self._relocated.append(record)
 
     def _refuse_if_unfit(self, inputs: Sequence[Path]) -> None:
         places = tuple(os.path.join(os.path.realpath(self.root), name, "") for name in ENDINGS)
@@ -179,6 +195,8 @@ class OutputFolder:
             first_format.recognise_lost(self.ledger, key.removesuffix(".json"))
             with contextlib.suppress(OSError):
                 self.ledger.place(f"{_DONE}/{key}").unlink()
+        for record in self._relocated:
+            self.commit(record)
         for record in self.records:
             if record.former_name:
                 self._finish_renaming(record)

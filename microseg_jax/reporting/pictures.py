@@ -3,7 +3,8 @@
 import base64
 import functools
 import io
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 
 import matplotlib
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from microseg_jax.formats.view import resize
 
 _THUMBNAIL = 384
+_BAND_ROWS = 64  # Outlined at once, so that a huge frame needs no copies of its size.
 _OUTLINE = (255, 214, 0)
 _AGREED, _EXTRA, _MISSED = (0, 158, 115), (230, 97, 0), (0, 90, 255)  # Told apart with any colour vision.
 
@@ -38,11 +40,16 @@ def grey_levels(shares: np.ndarray) -> np.ndarray:
     return scaled.round(out=scaled).astype(np.uint8)
 
 
-def outlined(rgb: np.ndarray, labels: np.ndarray, captions: Iterable[tuple[int, float, float]]) -> Image.Image:
+def outlined(rgb: np.ndarray, labels: np.ndarray, captions: Sequence[tuple[int, float, float]]) -> Image.Image:
     """Each object's outline, also where it touches another. A caption is a number, and the x and y of its middle."""
-    reach = 1 + min(min(labels.shape) // 500, 3)
+    # Lines and digits grow with the image, but not so far that they bury small objects.
+    object_side = math.sqrt(np.count_nonzero(labels) / max(len(captions), 1))
+    reach = 1 + min(min(labels.shape) // 500, int(object_side) // 30, 3)
     image = Image.fromarray(rgb)
-    image.paste(_OUTLINE, mask=Image.fromarray(_edges(labels, reach)))
+    for top in range(0, len(labels), _BAND_ROWS):
+        above = min(top, reach)
+        edges = _edges(labels[top - above : top + _BAND_ROWS + reach], reach)[above : above + _BAND_ROWS]
+        image.paste(_OUTLINE, (0, top), Image.fromarray(edges))
     for number, x, y in captions:
         # Setting type is slow, so each group of three digits is set once and then stamped.
         stamps = [_stamp(digits, 6 + 5 * reach) for digits in f"{number:,}".split(",")]

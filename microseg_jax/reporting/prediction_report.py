@@ -33,7 +33,7 @@ class Sizes:
         for unit in _UNITS:
             if groups := [values for (used, _), values in self._values.items() if used == unit]:
                 for size, values in zip(_SIZES, np.concatenate(groups).reshape(-1, len(_SIZES)).T, strict=True):
-                    charts.append(plots.histogram(size.title(), _unit(size, unit), values.tolist()))
+                    charts.append(plots.histogram(size.title(), _unit(size, unit), values))  # type: ignore[arg-type]
         return charts
 
     def by_class(self) -> list[dict[str, Any]]:

@@ -34,6 +34,10 @@ def test_deleted_renamed_and_moved_inputs(lab, capsys):
     assert list(current_predictions(lab.out)) == [lab.out / "masks" / name for name in lab.counts()]
     for text in (capsys.readouterr().err, lab.report()):
         assert "inputs are gone: treated/a.png" in text and "treated/c.png to control/c.png" in text
+    (lab.out / "masks/treated/a.png").unlink()
+    lab.run()
+    lab.run()
+    assert "<li>" not in lab.report() and not (lab.out / "overlays/treated/a.jpg").exists()
 
 
 def test_inputs_that_swap_names_keep_their_own_results(lab):
@@ -63,10 +67,12 @@ def test_commands_add_up_and_never_with_old_numbers(lab):
 def test_a_project_that_moves_is_not_redone(lab, carry):
     lab.add("old/day1/a.png")
     lab.add("old/day2/b.png", 1)
+    lab.add("old/day1/c.png", 2)
     lab.out = lab.root / "old/out"
     lab.run("old/day1")
     lab.run("old/day2")
     carry(lab.root / "old", lab.root / "new")
+    (lab.root / "new/day1/c.png").unlink()
     lab.out = lab.root / "new/out"
     assert (lab.run("new/day2"), lab.counts()) == (0, {"a.png": "2", "b.png": "2"})
 

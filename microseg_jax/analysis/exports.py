@@ -5,10 +5,10 @@ import zipfile
 
 import numpy as np
 import roifile
-import skimage
 import tifffile
 from PIL import Image
 from scipy import ndimage
+from skimage.measure import find_contours
 
 from microseg_jax.analysis.result import Result, uncertainty_of
 from microseg_jax.reporting import pictures
@@ -66,7 +66,7 @@ def rois(labels: np.ndarray, numbers: list[int]) -> bytes:
         for index, (rows, columns) in enumerate(ndimage.find_objects(labels)):
             body = np.pad(labels[rows, columns] == index + 1, 1)
             corner = np.array([columns.start, rows.start]) - 0.5  # Less the padding; ImageJ's pixel centres are at 0.5.
-            contours = skimage.measure.find_contours(body, 0.5, fully_connected="high")
+            contours = find_contours(body, 0.5, fully_connected="high")
             roi = _roi([_corners(contour)[:, ::-1] + corner for contour in contours], str(numbers[index]))
             archive.writestr(zipfile.ZipInfo(f"{roi.name}.roi"), roi.tobytes())  # With no date, so reruns are equal.
     return buffer.getvalue()

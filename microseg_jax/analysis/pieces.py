@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import skimage
 from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
+from skimage.draw import disk, line
+from skimage.morphology import convex_hull_image
 
 from microseg_jax.annotation import Annotation
 
@@ -51,8 +52,8 @@ def bridged(body: np.ndarray, width: float) -> np.ndarray:
         box = tuple(map(slice, corner, gap.ends.max(0) + reach + 1))
         faces = np.zeros(pieces[box].shape, bool)
         for piece, end in zip(gap.pieces, gap.ends - corner, strict=True):
-            near = skimage.draw.disk(end, reach, shape=faces.shape)
+            near = disk(end, reach, shape=faces.shape)
             faces[near] |= pieces[box][near] == piece
-        whole[box] |= skimage.morphology.convex_hull_image(faces)
-        whole[skimage.draw.line(*gap.ends.ravel())] = True
+        whole[box] |= convex_hull_image(faces)
+        whole[line(*gap.ends.ravel())] = True
     return whole

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-import skimage
 from scipy import ndimage
+from skimage.graph import MCP_Geometric, route_through_array
+from skimage.measure import block_reduce
 
 from microseg_jax.analysis import pieces
 
@@ -38,7 +39,7 @@ def is_huge(height: int, width: int) -> bool:
 def coarse_length_and_width(body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For one huge body [H,W] with no margin."""
     stride = math.ceil(math.sqrt(body.size / _FINEST_PIXELS))
-    length, width = lengths_and_widths(np.pad(skimage.measure.block_reduce(body, stride, np.any), 1)[None])
+    length, width = lengths_and_widths(np.pad(block_reduce(body, stride, np.any), 1)[None])
     return length * stride, width * stride
 
 
@@ -96,7 +97,7 @@ def _extents(bodies: np.ndarray) -> np.ndarray:
 def _centre_line_length(body: np.ndarray) -> float:
     """From tip to tip through the middle, the tips being the two points farthest apart within the body."""
     depth = ndimage.distance_transform_edt(body)
-    walk = skimage.graph.MCP_Geometric(np.where(body, 1.0, -1))
+    walk = MCP_Geometric(np.where(body, 1.0, -1))
 
     def farthest(start: Any) -> tuple[Any, ...]:
         distances, _ = walk.find_costs([start])
@@ -104,7 +105,7 @@ def _centre_line_length(body: np.ndarray) -> float:
 
     head = farthest(np.unravel_index(depth.argmax(), depth.shape))
     costs = np.where(body, 1 / np.maximum(depth, 1), -1)
-    path = np.array(skimage.graph.route_through_array(costs, head, farthest(head))[0], float)
+    path = np.array(route_through_array(costs, head, farthest(head))[0], float)
     # Chords about a radius long, because single pixel steps zigzag.
     corners = np.linspace(0, len(path) - 1, 2 + int(len(path) / max(1.5 * depth.max(), 6))).round().astype(int)
     return float(np.linalg.norm(np.diff(path[corners], axis=0), axis=1).sum() + 1)

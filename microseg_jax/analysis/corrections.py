@@ -33,12 +33,15 @@ def read(path: Path, product: str, shape: tuple[int, ...]) -> np.ndarray:
         if planes[0].lossy or values.min() < 0 or values.max() >= 2**31:
             raise UserError(f"The correction {path} holds colours or blur, and not object numbers. {remedy}")
         return values
-    marked = values != 0
-    one_paint = np.count_nonzero(values == values.max()) == np.count_nonzero(marked) or not marked.any()
-    if one_paint or not masks.summarise(values, planes[0].lossy).soft:
-        return marked
+    if _has_one_paint(values) or not masks.summarise(values, planes[0].lossy).soft:
+        return values != 0
     level = masks.brightness(values)
     return level > level.max() / 2
+
+
+def is_painted_over(mask: Path) -> bool:
+    """Whether a mask has shades or colours. They are the user's work, even if they cover the same pixels."""
+    return not _has_one_paint(masks.values_of(next(read_planes(mask))))
 
 
 def from_labels(values: np.ndarray) -> tuple[np.ndarray, list[int]]:
@@ -71,6 +74,10 @@ def origins(labels: np.ndarray, found: np.ndarray) -> np.ndarray:
         numbers, counts = np.unique(under[under > 0], return_counts=True)
         most.append(numbers[counts.argmax()] if len(numbers) else 0)
     return np.array(most, int)
+
+
+def _has_one_paint(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == values.max())).all())
 
 
 def _parts_left(body: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -116,6 +116,8 @@ def _is_intact(product: Product, path: Path, summary: records.Summary, objects: 
     try:
         if product in records.CORRECTABLE:
             values = corrections.read(path, product, (summary.height, summary.width))
+            if product == "masks" and corrections.is_painted_over(path):
+                return False
             return _gives_rows(values, objects, summary.pixel_size_um or 1.0)
         if product == "rois":  # ImageJ compresses a set that it saves.
             with zipfile.ZipFile(path) as archive:

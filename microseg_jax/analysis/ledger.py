@@ -16,6 +16,7 @@ from microseg_jax.support.errors import UserError
 
 HIDDEN = ".microseg"
 MISSING = ""
+_LINK = "link to "
 _JOURNAL = f"{HIDDEN}/written.jsonl"
 
 
@@ -45,7 +46,7 @@ class Ledger:
         path = self.place(relative)
         if not os.path.lexists(path):
             return MISSING
-        return ("link to " if path.is_symlink() else "") + (content_of(path) or "no readable file")
+        return (_LINK if path.is_symlink() else "") + (content_of(path) or "no readable file")
 
     def knows(self, relative: str) -> bool:
         """Whether we once wrote this file, whatever has become of it."""
@@ -60,6 +61,11 @@ class Ledger:
         with self._appending, self.place(_JOURNAL).open("a") as journal:
             journal.write("\n" + json.dumps([relative, digests]))
             self._written.setdefault(relative, set()).update(digests)
+
+    def recall(self, relative: str, state: str) -> None:
+        """Takes a record's word for a file that a damaged journal has lost."""
+        if not self.knows(relative) and state != MISSING and not state.startswith(_LINK):
+            self.claim(relative, [state])
 
     def write(self, relative: str, content: bytes) -> bool:
         """False, and nothing is written, if a file of the user's is in the way."""

@@ -200,6 +200,9 @@ class OutputFolder:
         for record in self.records:
             if record.former_name:
                 self._finish_renaming(record)
+            for plane in record.planes:
+                for product in plane.files.keys() - plane.corrected:
+                    self.ledger.recall(record.path(product, plane.position), plane.files[product])
 
     def _finish_renaming(self, record: Record) -> None:
         for path, target in zip(record.paths(record.former_name), record.paths(), strict=True):

@@ -74,6 +74,8 @@ def _take_back(folder: OutputFolder, path: str, product: Product, state: str, la
     values = corrections.read(folder.root / path, product, labels.shape)
     if not np.array_equal(values, labels > 0 if product == "masks" else labels):
         return False
+    if product == "masks" and corrections.is_painted_over(folder.root / path):
+        return False
     if not folder.ledger.place(path).is_symlink():
         folder.ledger.claim(path, [state])
     return True

@@ -112,6 +112,14 @@ def test_a_correction_that_does_not_fit_is_named_and_kept(lab, fault):
     assert "a.png" in lab.counts()
 
 
+def test_shades_painted_on_a_mask_are_kept(lab):
+    lab.add("in/a.png")
+    lab.run()
+    mine = save(lab.out / "masks/a.png", two_discs()).read_bytes()
+    lab.run(min_area=450)
+    assert (lab.counts(), (lab.out / "masks/a.png").read_bytes()) == ({"a.png": "2*"}, mine)
+
+
 def test_an_image_saved_again_keeps_its_correction(lab):
     image = lab.add("in/a.png")
     lab.run()

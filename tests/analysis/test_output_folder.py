@@ -184,6 +184,17 @@ def test_damaged_records_are_made_again(lab, damage):
     assert (lab.run(), lab.counts(), lab.run()) == (2, {"a.png": "2", "b.png": "1*"}, 0)
 
 
+def test_records_stand_in_for_a_lost_journal(lab):
+    lab.add("in/a.png")
+    lab.add("in/b.png", 1)
+    lab.run()
+    lab.erase_first_disc("masks/b.png")
+    (lab.out / ".microseg/written.jsonl").write_bytes(b"\xff\0")
+    for name in ("objects.csv", "images.csv"):
+        (lab.out / name).unlink()
+    assert (lab.run(min_area=450), lab.counts()) == (2, {"a.png": "1", "b.png": "1*"})
+
+
 def test_a_record_cannot_reach_outside_the_folder(lab):
     lab.add("in/a.png")
     victim = lab.add("victim.png", 1)

@@ -9,7 +9,7 @@ from scipy import ndimage
 @dataclasses.dataclass(frozen=True)
 class Annotation:
     instances: np.ndarray  # int32 [H,W]: 0 is background, and the objects are numbered from 1 with no gaps.
-    classes: np.ndarray | None = None  # [objects]: each one's index among the class names, if there are classes.
+    classes: np.ndarray | None = None  # [objects]: each one's index among the class names, or -1 for none.
     known: np.ndarray | None = None  # bool [H,W]: False where nobody has labelled. None means all is known.
 
     @classmethod

@@ -9,7 +9,7 @@ from pathlib import Path
 from microseg_jax import __version__
 
 _OVERRIDE = "--config."
-_FOREGROUND = "which mask values are organisms: a class value, '#rrggbb', any, dark, or classes to learn them all"
+_FOREGROUND = "which mask values are organisms: a class value, '#rrggbb', any, dark, instances, or classes"
 _TRUST_CODE = "let a saved model, a workdir or a config.json import the code that it names"
 
 
@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     shared([train, sweep], "--start-from", "go on from this saved model's network and weights, or from 'bundled'")
     shared([predict, evaluate, score], "--out", "the folder for the results", required=True, type=Path)
     shared([*labelled, score], "--foreground", _FOREGROUND, default="")
-    shared([*labelled, score], "--unlabelled", "the mask value of pixels that nobody labelled, such as 255", default="")
+    shared([*labelled, score], "--unlabelled", "the mask value of pixels that nobody labelled, or none", default="")
     shared([*labelled, predict], "--channel", "use this channel alone, counted from 0", type=int)
     shared(labelled, "--group", "keep related images in one split: 'folder', or a regular expression", default="")
     shared([train, sweep, info, predict, evaluate], "--trust-code", _TRUST_CODE, action="store_true")
@@ -87,6 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--split", choices=("train", "validation", "test", "all"), default="test")
     score.add_argument("--pred", type=Path, required=True, help="a folder of masks or probability maps")
     score.add_argument("--truth", type=Path, required=True, help="a folder of true masks, with the same names")
+    score.add_argument("--pred-foreground", default="", help="as --foreground, for the predictions")
     score.add_argument("--only-predicted", action="store_true", help="skip true masks that have no prediction")
     predict.add_argument("paths", metavar="PATH", type=Path, nargs="*", help="image files, or folders of them")
     predict.add_argument("--sample", action="store_true", help="segment a sample micrograph, to try things out")

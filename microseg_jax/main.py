@@ -40,7 +40,15 @@ def evaluate(flags: Namespace) -> None:
 def score(flags: Namespace) -> None:
     from microseg_jax.evaluation import scoring
 
-    scoring.score(flags.pred, flags.truth, flags.out, flags.foreground, flags.only_predicted, flags.unlabelled)
+    scoring.score(
+        flags.pred,
+        flags.truth,
+        flags.out,
+        flags.foreground,
+        flags.only_predicted,
+        flags.unlabelled,
+        flags.pred_foreground,
+    )
 
 
 @allocator.keeping_freed_memory(in_threads=True)

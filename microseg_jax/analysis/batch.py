@@ -16,7 +16,6 @@ from microseg_jax.analysis.output_folder import OutputFolder
 from microseg_jax.analysis.products import Products
 from microseg_jax.analysis.records import Record
 from microseg_jax.formats import listing
-from microseg_jax.formats.images import read_planes
 from microseg_jax.support import console, threads
 from microseg_jax.support.errors import UserError
 
@@ -131,6 +130,6 @@ def _may_carry_over(record: Record, last_used: tuple[str, ...], method: Method) 
     if method.pixel_size or not recorded:
         return method.pixel_size == recorded
     try:
-        return next(read_planes(record.source, method.channel)).pixel_size == recorded
+        return next(method.planes(record.source)).pixel_size == recorded
     except UserError:
         return False

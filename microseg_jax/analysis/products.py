@@ -18,7 +18,6 @@ from microseg_jax.analysis.output_folder import OutputFolder
 from microseg_jax.analysis.records import ENDINGS, PlaneRecord, Product, Record, Summary
 from microseg_jax.analysis.result import Result
 from microseg_jax.formats import intensity
-from microseg_jax.formats.images import read_planes
 from microseg_jax.formats.plane import Plane
 from microseg_jax.reporting import pictures
 from microseg_jax.support import files
@@ -49,7 +48,7 @@ class Products:
             return False
 
         planes = []
-        for plane in read_planes(record.source, self.method.channel):
+        for plane in self.method.planes(record.source):
             before, edited = earlier.pop(plane.position, None), edits.pop(plane.position, {})
             if before and plane.position in done:
                 planes.append(before)

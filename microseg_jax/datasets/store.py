@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import skimage
 from array_record.python import array_record_data_source, array_record_module
+from skimage.measure import label, regionprops
 
 from microseg_jax.annotation import Annotation
 from microseg_jax.datasets import samples
@@ -52,8 +52,8 @@ def write(folder: Path, dataset: Dataset, view: View, separate: bool) -> None:
 def _anchors(sample: np.ndarray, separate: bool) -> list[list[int]]:
     """A point inside each object."""
     _, instances, *_ = samples.unpack(sample)
-    parts = skimage.measure.label(instances) if separate else Annotation.of_mask(instances > 0).instances
-    return [region.coords[len(region.coords) // 2].tolist() for region in skimage.measure.regionprops(parts)]
+    parts = label(instances) if separate else Annotation.of_mask(instances > 0).instances
+    return [region.coords[len(region.coords) // 2].tolist() for region in regionprops(parts)]
 
 
 class Store:

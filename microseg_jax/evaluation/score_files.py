@@ -6,16 +6,16 @@ from microseg_jax.metrics import scores
 from microseg_jax.metrics.scores import ImageScore
 from microseg_jax.support import files
 from microseg_jax.support.errors import UserError
-from microseg_jax.support.ledger import Ledger
+from microseg_jax.support.own_files import OwnFiles
 
 NAMES = ("metrics.json", "per_image.csv", "per_class.csv", "per_attribute.csv")
 REPORT = "report.html"
-# What each file held in 0.2.0, which kept no ledger.
+# What each file held in 0.2.0, which did not list its files.
 _SIGNS = dict.fromkeys(NAMES, b"s_measure") | {REPORT: b"<summary>Show all keys</summary>"}
 
 
-def ledger(out: files.PathLike, flag: str = "--out") -> Ledger:
-    return Ledger(out, flag, _SIGNS)
+def own_files(out: files.PathLike, flag: str = "--out") -> OwnFiles:
+    return OwnFiles(out, flag, _SIGNS)
 
 
 def refuse_taken(out: files.PathLike, *more: str) -> None:
@@ -24,7 +24,7 @@ def refuse_taken(out: files.PathLike, *more: str) -> None:
     run = folder.parent if folder.name == "validation" else folder
     if (run / "metrics.jsonl").exists():
         raise UserError(f"{run} is a run's workdir, and its own scores would be overwritten. Choose another --out.")
-    ledger(out).check([*NAMES, *more])
+    own_files(out).check([*NAMES, *more])
 
 
 def write(
@@ -34,7 +34,7 @@ def write(
     tables = [score.row() for score in found], scores.by_class(found, class_names), scores.by_attribute(found)
     metrics = scores.summarise(found) | scores.stacked_distances(found)
     clear(out, flag)
-    with ledger(out, flag).replacing(NAMES):
+    with own_files(out, flag).replacing(NAMES):
         for name, rows in zip(NAMES[1:], tables, strict=True):
             if rows:
                 files.write_csv(folder / name, list(rows[0]), rows)
@@ -43,13 +43,13 @@ def write(
 
 
 def write_report(out: files.PathLike, page: str, flag: str = "--out") -> None:
-    with ledger(out, flag).replacing([REPORT]):
+    with own_files(out, flag).replacing([REPORT]):
         files.write(files.absolute(out) / REPORT, page)
 
 
 def clear(out: files.PathLike, flag: str) -> None:
     """Removes our scores and their report, which new ones would contradict."""
-    ledger(out, flag).remove([REPORT, *NAMES])
+    own_files(out, flag).remove([REPORT, *NAMES])
 
 
 def headline(metrics: dict[str, float]) -> str:

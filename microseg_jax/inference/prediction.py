@@ -31,6 +31,7 @@ def predict(paths: Sequence[Path], out: Path, segmenter: Segmenter, request: Req
         digest=segmenter.saved.digest(),
         options=vars(segmenter.options),
         channel=segmenter.channel if request.channel is None else request.channel,
+        channel_is_remembered=request.channel is None,
         pixel_size=request.pixel_size,
         class_names=segmenter.spec.class_names,
         separates_objects=segmenter.separates_objects,

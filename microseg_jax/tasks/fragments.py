@@ -6,8 +6,9 @@ A frame arrives in bands of rows, and only the fragments and their links are kep
 from collections.abc import Sequence
 
 import numpy as np
-import skimage
 from scipy import ndimage, sparse
+from skimage.measure import label
+from skimage.segmentation import watershed
 
 from microseg_jax.annotation import renumber
 from microseg_jax.tasks.base import Array
@@ -46,10 +47,10 @@ def cut(foreground: np.ndarray, cohesion: np.ndarray) -> np.ndarray:
     inner = foreground & (cohesion > _SURE)
     rim = foreground & ~inner & ndimage.maximum_filter(inner, 2 * _RIM + 1)
     colours = np.where(inner, chequered(_INNER_CELL), 2 + chequered(_DOUBTFUL_CELL))
-    seeds = skimage.measure.label(colours * (foreground & ~rim), connectivity=1).astype(np.int32)
+    seeds = label(colours * (foreground & ~rim), connectivity=1).astype(np.int32)
     # The rim goes to the fragment on its side of the boundary. Flooding only there saves most of the time.
     flooded = foreground & ndimage.maximum_filter(rim, 3)
-    fragments = np.where(rim, skimage.segmentation.watershed(-cohesion, seeds, mask=flooded), seeds)
+    fragments = np.where(rim, watershed(-cohesion, seeds, mask=flooded), seeds)
     islands, _ = ndimage.label(foreground & (fragments == 0))
     return np.where(islands > 0, islands + seeds.max(), fragments)
 

@@ -1,8 +1,10 @@
 """Cuts round objects apart by their shape alone, for models that never learned to tell them apart."""
 
 import numpy as np
-import skimage
 from scipy import ndimage
+from skimage.measure import label
+from skimage.morphology import local_maxima, reconstruction
+from skimage.segmentation import watershed
 
 from microseg_jax.annotation import Annotation
 
@@ -20,8 +22,8 @@ def split_touching(annotation: Annotation) -> Annotation:
 
 def _parts(body: np.ndarray) -> np.ndarray:
     depth = ndimage.distance_transform_edt(np.pad(body, 1))
-    flooded = skimage.morphology.reconstruction(depth - max(_NECK * depth.max(), 1), depth)
-    markers = skimage.measure.label(skimage.morphology.local_maxima(flooded) & (depth > 0))
+    flooded = reconstruction(depth - max(_NECK * depth.max(), 1), depth)
+    markers = label(local_maxima(flooded) & (depth > 0))
     if markers.max() < 2:
         return body.astype(np.int32)
-    return skimage.segmentation.watershed(-depth, markers, mask=depth > 0, connectivity=2)[1:-1, 1:-1]
+    return watershed(-depth, markers, mask=depth > 0, connectivity=2)[1:-1, 1:-1]

@@ -12,13 +12,13 @@ from microseg_jax import config as configuration
 from microseg_jax.settings import Settings
 from microseg_jax.support import console, files
 from microseg_jax.support.errors import UserError
-from microseg_jax.support.ledger import Ledger
+from microseg_jax.support.own_files import OwnFiles
 from microseg_jax.tfds_builders import prepare
 from microseg_jax.training import hosts, inputs, lock, run, sweep_summary
 from microseg_jax.training.sweep_summary import Variant
 from microseg_jax.training.workdir import Workdir
 
-# Each file, and what it held in 0.2.0, which kept no ledger.
+# Each file, and what it held in 0.2.0, which did not list its files.
 _SUMMARY = {
     "summary.csv": b"validation_dice_std",
     "summary.md": b"Validation gain (95%)",
@@ -65,7 +65,7 @@ def sweep(config: configuration.Source, workdir: files.PathLike, trust_code: boo
                 raise UserError(f"{root} holds other results than a sweep's. Choose another --workdir.")
             fingerprints[base.data.model_dump_json()] = prepare.fingerprint(base.data)
             held.enter_context(lock.exclusive(root))
-            _ledger(root).check(_SUMMARY)
+            _own_files(root).check(_SUMMARY)
             for name, seed in itertools.product(changes, base.sweep.seeds):
                 if workdir_of(name, seed).has_own_code:  # Before any run, or new code would join the old in one table.
                     workdir_of(name, seed).check_code(planned(name, seed))
@@ -88,8 +88,8 @@ def sweep(config: configuration.Source, workdir: files.PathLike, trust_code: boo
     return table
 
 
-def _ledger(root: files.PathLike) -> Ledger:
-    return Ledger(root, "--workdir", _SUMMARY)
+def _own_files(root: files.PathLike) -> OwnFiles:
+    return OwnFiles(root, "--workdir", _SUMMARY)
 
 
 def _variants(config: Settings) -> dict[str, dict[str, Any]]:
@@ -116,7 +116,7 @@ def _run(config: Settings, place: Workdir, root: files.PathLike, fingerprints: d
         inputs.check_fingerprint(resumed, fingerprints[data])
         if not (done := place.is_finished(resumed)):
             console.say(f"\nRunning {place.path.parent.name}, {place.path.name}")
-            _ledger(root).remove(["sweep.json"])
+            _own_files(root).remove(["sweep.json"])
         return done
 
     if not hosts.from_primary(finished):
@@ -131,7 +131,7 @@ def _summarise(folder: files.PathLike, config: Settings, variants: list[Variant]
         return ""
     whole = all((root / name).exists() for name in _SUMMARY)
     if not whole or files.digest(files.read_json(root / "sweep.json")) != files.digest(made_from):
-        with _ledger(root).replacing(_SUMMARY):
+        with _own_files(root).replacing(_SUMMARY):
             sweep_summary.write(root, config, variants, failures)
             files.write_json(root / "sweep.json", made_from)
     console.say(f"Open {root / 'report.html'}")

@@ -86,8 +86,8 @@ class Workdir:
 
     def check_results(self) -> None:
         """Refuses early if the run would have to overwrite a file of the user's."""
-        score_files.ledger(self.path, "--workdir").check([score_files.REPORT, *score_files.NAMES])
-        score_files.ledger(self.scores("validation"), "--workdir").check(score_files.NAMES)
+        score_files.own_files(self.path, "--workdir").check([score_files.REPORT, *score_files.NAMES])
+        score_files.own_files(self.scores("validation"), "--workdir").check(score_files.NAMES)
 
     def intensity(self, fallback: Rule) -> Rule:
         """The rule that the run has trained with so far, whichever release began it."""

@@ -11,9 +11,9 @@ _NAME = ".microseg-files.json"
 _BEING_WRITTEN = ""  # Instead of a digest, so that a command that was killed still knows its file.
 
 
-class Ledger:
+class OwnFiles:
     def __init__(self, folder: files.PathLike, flag: str, signs: Mapping[str, bytes]) -> None:
-        """`flag` names the folder to the user. Until it has a ledger, a file is ours if it holds its `signs` entry."""
+        """`flag` names the folder to the user. Until it has a list, a file is ours if it holds its `signs` entry."""
         self.folder, self._flag, self._signs = files.absolute(folder), flag, signs
 
     def foreign(self, names: Iterable[str]) -> list[str]:

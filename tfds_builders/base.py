@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,7 +14,7 @@ from microseg_jax.annotation import Annotation
 from microseg_jax.datasets import likeness, sizes
 from microseg_jax.datasets.frames import encode_annotation
 from microseg_jax.datasets.survey import Example, Survey, raise_problems
-from microseg_jax.formats import listing, tiff
+from microseg_jax.formats import tiff
 from microseg_jax.formats.images import read_planes
 from microseg_jax.settings import Data
 from microseg_jax.support import console, files, threads
@@ -35,14 +34,19 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
     CREDIT = ""
     CATEGORIES: ClassVar[Sequence[str]] = ()
 
-    def __init__(self, settings: Data, source: Path | None, data_dir: Path) -> None:
-        self.settings, self.source = settings, source
+    def __init__(self, settings: Data, source: Path | None, data_dir: Path, whole: bool = False) -> None:
+        self.settings, self.source, self.whole = settings, source, whole
         super().__init__(data_dir=data_dir, file_format="array_record")
 
     @classmethod
     def locate(cls, settings: Data) -> Path | None:
         """The folder to read, if any."""
         return None
+
+    @classmethod
+    def identity(cls, settings: Data) -> list[Any]:
+        """What else shapes the records, beside the files in `locate` and the settings that every dataset has."""
+        return [{"unlabelled": settings.unlabelled}] if settings.unlabelled else []
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
@@ -93,6 +97,7 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
             self._example_writer().write(path, serialized)
             count = len(self.info.metadata["marks"][split])
             written.append(tfds.core.SplitInfo(split, [count], path.stat().length, template))
+        self.info.metadata["marks"] = likeness.with_series(self.info.metadata["marks"])
         return written
 
     def _generate_examples(self, split: str, jobs: Sequence[Job]) -> Iterator[tuple[str, Record]]:
@@ -117,11 +122,17 @@ class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
 
     @classmethod
     def locate(cls, settings: Data) -> Path:
+        if settings.images:
+            raise UserError(f"The dataset '{settings.name}' takes --data, not --images and --masks. {cls.OTHER}")
         if not settings.path:
             raise UserError(f"The dataset '{settings.name}' needs your copy of it. {cls.WHERE}")
-        if files.is_remote(settings.path) or not Path(settings.path).expanduser().is_dir():
-            raise UserError(f"{settings.path} is not a folder on this machine. {cls.WHERE}")
-        return Path(settings.path).expanduser().resolve()
+        return cls._folder(settings.path)
+
+    @classmethod
+    def _folder(cls, path: str) -> Path:
+        if files.is_remote(path) or not Path(path).is_dir():
+            raise UserError(f"{path} is not a folder on this machine. {cls.WHERE}")
+        return Path(path)
 
     def examine(self, root: Path) -> tuple[Survey, list[str]]:
         raise NotImplementedError
@@ -139,6 +150,7 @@ class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
         self.info.metadata.update(class_names=class_names, separates_objects=found.encoding.separates_objects)
         planes = collections.defaultdict(list)
         for example, whole in zip(found.examples, splits, strict=True):
+            example.parts = () if self.whole else example.parts
             for split in [part.split for part in example.parts] or [whole]:
                 planes[split, example.pair].append(example)
         jobs: dict[str, list[Job]] = collections.defaultdict(list)
@@ -166,13 +178,3 @@ class FolderBuilder(Builder, skip_registration=True):  # type: ignore[call-arg]
     def _learns_categories(self) -> bool:
         """Whether each object's class is its frame's category, since the masks themselves hold none."""
         return bool(self.CATEGORIES) and self.settings.foreground == "classes"
-
-
-def content_digests(root: Path) -> list[tuple[str, str]]:
-    """Every image file's name and content: a change that keeps a file's size and date still counts."""
-    paths = listing.list_folder(root).images
-
-    def digest(path: Path) -> tuple[str, str]:
-        return path.relative_to(root).as_posix(), files.file_digest(path) if os.access(path, os.R_OK) else ""
-
-    return list(threads.ordered_map(digest, paths))

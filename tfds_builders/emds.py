@@ -8,10 +8,9 @@ from typing import Any
 
 from microseg_jax.tfds_builders.base import FolderBuilder
 
-from microseg_jax.datasets import cache, splits
+from microseg_jax.datasets import cache, sources, splits
 from microseg_jax.datasets.pairing import Pair, Pairing
 from microseg_jax.datasets.survey import Example, Survey, survey
-from microseg_jax.formats import listing
 from microseg_jax.settings import Data
 from microseg_jax.support import console, files
 from microseg_jax.support.errors import UserError
@@ -56,10 +55,10 @@ class Emds6(FolderBuilder):
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
-        return {path.name for path in listing.list_folder(folder).images} >= set(split_names(0, cls.PER_CLASS))
+        return {path.name for path in sources.list_data(folder).images} >= set(split_names(0, cls.PER_CLASS))
 
     def examine(self, root: Path) -> tuple[Survey, list[str]]:
-        paths = {path.name: path for path in listing.list_folder(root).images}
+        paths = {path.name: path for path in sources.list_data(root).images}
         assigned = split_names(self.settings.split_seed, self.PER_CLASS)
         wanted = {name: name.replace(".png", "-GTM.png") for name in sorted(assigned)}
         if missing := [name for pair in wanted.items() for name in pair if name not in paths]:
@@ -70,7 +69,7 @@ class Emds6(FolderBuilder):
         pairs = [Pair(paths[image], paths[mask]) for image, mask in wanted.items()]
         # The masks are binary. An object's class is its image's species.
         binary = self.settings.model_copy(update={"foreground": ""}) if self._learns_categories else self.settings
-        found = survey(root, Pairing(pairs, [], [], []), binary)
+        found = survey(root, Pairing(pairs), binary)
         for example in found.examples:
             example.name = example.pair.image.name
         return found, [assigned[example.name] for example in found.examples]
@@ -95,7 +94,7 @@ class Emds5(Emds6):
 
     @classmethod
     def locate(cls, settings: Data) -> Path:
-        if settings.path:
+        if settings.path or settings.images:
             return super().locate(settings)
         url = cls.options(**settings.options)["url"]
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow_datasets as tfds
-from microseg_jax.tfds_builders.base import Builder, content_digests
+from microseg_jax.tfds_builders.base import Builder
 from microseg_jax.tfds_builders.emds import Emds5, Emds6
 from microseg_jax.tfds_builders.image_folder import ImageFolder
 from microseg_jax.tfds_builders.synthetic import Synthetic
 from microseg_jax.tfds_builders.tvmi3k import Tvmi3k
 
-from microseg_jax.datasets import cache
+from microseg_jax.datasets import cache, sources
 from microseg_jax.datasets.frames import Dataset
 from microseg_jax.datasets.sizes import ObjectSizes
 from microseg_jax.settings import Data
@@ -26,7 +26,7 @@ BUILDERS: dict[str, type[Builder]] = {
     "synthetic": Synthetic,
     "tvmi3k": Tvmi3k,
 }
-_RECORDS_VERSION = 3  # Part of the cache key, and not of the fingerprint that workdirs store.
+_RECORDS_VERSION = 4  # Part of the cache key, and not of the fingerprint that workdirs store.
 _DEFINING = ("name", "foreground", "channel", "group", "split_seed")
 
 tfds.disable_progress_bar()
@@ -40,23 +40,28 @@ def fingerprint(settings: Data) -> str:
     plugins.check_options("data.options", settings.options, builder.options)
     source = builder.locate(settings)
     defining = [getattr(settings, key) for key in _DEFINING], builder.options(**settings.options)
-    return files.digest([str(builder.VERSION), defining, source and content_digests(source)])
+    contents = source and sources.content_digests(source, settings)
+    return files.digest([str(builder.VERSION), defining, contents, *builder.identity(settings)])
 
 
-def prepare(settings: Data, known_fingerprint: str = "") -> Dataset:
-    """Prepares the records unless they are cached. With a known fingerprint, cached data needs no source."""
-    key, builder_class = known_fingerprint or fingerprint(settings), BUILDERS[settings.name]
+def prepare(settings: Data, known_fingerprint: str = "", whole: bool = False) -> Dataset:
+    """Prepares the records unless they are cached. With a known fingerprint, cached data needs no source.
+
+    With `whole`, no image is cut into parts to fill the splits: for scoring every image.
+    """
+    key = f"{known_fingerprint or fingerprint(settings)}-{_RECORDS_VERSION}{'-whole' if whole else ''}"
+    builder_class = BUILDERS[settings.name]
 
     def make(folder: Path) -> None:
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints its own progress.
-            builder = builder_class(settings, builder_class.locate(settings), folder)
+            builder = builder_class(settings, builder_class.locate(settings), folder, whole)
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
 
-    folder = cache.cached(f"{settings.name}-{key}-{_RECORDS_VERSION}", make, settings.cache)
+    folder = cache.cached(f"{settings.name}-{key}", make, settings.cache)
     builder = builder_class(settings, None, folder)
     metadata = builder.info.metadata
     return Dataset(
-        key=f"{key}-{_RECORDS_VERSION}",
+        key=key,
         records={split: builder.as_data_source(split) for split in builder.info.splits},
         categories=builder.CATEGORIES,
         class_names=metadata["class_names"],

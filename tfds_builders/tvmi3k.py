@@ -11,10 +11,10 @@ from microseg_jax.tfds_builders.base import FolderBuilder, Record
 from scipy import ndimage
 
 from microseg_jax.annotation import Annotation
-from microseg_jax.datasets import pairing, splits
+from microseg_jax.datasets import pairing, sources, splits
 from microseg_jax.datasets.pairing import Pair
 from microseg_jax.datasets.survey import Example, Survey, natural, raise_problems, survey
-from microseg_jax.formats import listing, tiff
+from microseg_jax.formats import tiff
 from microseg_jax.support.console import some
 from microseg_jax.support.errors import UserError
 
@@ -39,15 +39,15 @@ class Tvmi3k(FolderBuilder):
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
-        names = pairing.parse_folder(folder, listing.list_folder(folder).images)
+        names = pairing.parse_folder(folder, sources.list_data(folder).images)
         frames = collections.Counter(name.split for name in names if name.role == "image")
         return (frames["train"], frames["test"]) == (PUBLISHED["Train frames"], PUBLISHED["Test frames"])
 
     def examine(self, root: Path) -> tuple[Survey, list[str]]:
-        paired = pairing.pair_folder(root)
+        paired = pairing.pair(self.settings, masks_optional=True)
         pairs = paired.pairs + [Pair(name.path, None, name.split) for name in paired.unmasked]
         paired.pairs, paired.unmasked = sorted((p for p in pairs if p.split), key=lambda p: p.image), []
-        folders = collections.Counter(path.parent.relative_to(root) for path in listing.list_folder(root).images)
+        folders = collections.Counter(path.parent.relative_to(root) for path in sources.list_data(root).images)
         layout = f"Found in {root}: {some([f'{name} ({n} files)' for name, n in folders.items()], 12) or 'no images'}."
         if {pair.split for pair in paired.pairs if pair.mask} != {"train", "test"}:
             raise UserError(f"{layout} {_EXPECTED} {self.WHERE} {self.OTHER}")

@@ -12,8 +12,7 @@ from microseg_jax.support.errors import UserError
 
 def check_folder(settings: Data) -> tuple[Survey, list[str]]:
     """The survey, and each example's split."""
-    root = Path(settings.path)
-    found = survey(root, pairing.pair_folder(root), settings)
+    found = survey(Path(settings.path or settings.images), pairing.pair(settings), settings)
     assigned, notes = ["train"] * len(found.examples), list[str]()
     try:
         if found.encoding:
@@ -25,8 +24,14 @@ def check_folder(settings: Data) -> tuple[Survey, list[str]]:
 
 
 def report(settings: Data, wants_json: bool) -> None:
-    """Prints how the data is read, and raises if it has problems."""
+    """Prints how the data is read, and raises if `train` would refuse it."""
     found, assigned = check_folder(settings)
+    if not found.problems:
+        trained = [example for example, split in zip(found.examples, assigned, strict=True) if split == "train"]
+        try:
+            splits.require_trainable(splits.sizes(found.examples, assigned), any(each.objects for each in trained))
+        except UserError as error:
+            found.problems.append(str(error))
     print(json.dumps(as_json(found, assigned), indent=1) if wants_json else "\n".join(found.notes))
     raise_problems(found.problems)
 

@@ -1,163 +1,137 @@
-"""Tells masks from images by their folder names and suffixes, and pairs them by stem."""
+"""Sorts a dataset's files into pairs of an image and its mask, files to leave out, and problems."""
 
-import collections
 import dataclasses
-import re
-import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from microseg_jax.datasets import layouts, problems, sources
+from microseg_jax.datasets.matching import STRICT, Matching, match
+from microseg_jax.datasets.names import Name, parse_folder
 from microseg_jax.formats import listing
+from microseg_jax.settings import Data
 from microseg_jax.support.console import some
 
-_MASK = r"masks?|labels?|gt[ms]?|ground[ _-]?truths?|truths?|annotations?|ann|segs?|segmentations?|targets?|binary"
-_IMAGE = r"images?|imgs?|originals?|raw|inputs?|frames?|photos?|pictures?"
-_OTHER = r"edges?|boundary|boundaries|contours?|overlays?"
-_SPLITS = {"train": r"train|training|tr", "validation": r"val|valid|validation", "test": r"test|testing|ts"}
-_AFFIXES = {
-    "mask": rf"cp_masks|simple segmentation|{_MASK}",
-    "other": _OTHER,
-    "image": rf"pred|prediction|prob|probability|{_IMAGE}",
-}
-
-
-@dataclasses.dataclass(frozen=True)
-class Name:
-    """What a file's path says about it."""
-
-    path: Path
-    folders: tuple[str, ...]  # Without the words that tell a role: "train_masks" is "train".
-    stem: str
-    bare_stem: str  # Without a role's suffix or prefix, and in lower case.
-    folder_role: str | None
-    role: str  # "image", "mask" or "other".
-
-    @property
-    def split(self) -> str | None:
-        for folder in self.folders:
-            for split, words in _SPLITS.items():
-                if re.fullmatch(rf"({words}) ?(data)? ?(set)?", folder):
-                    return split
-        return None
+__all__ = ["Name", "Pair", "Pairing", "match", "pair", "parse_folder"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Pair:
     image: Path
-    mask: Path | None  # None for a frame known to hold no organism.
+    mask: Path | None  # A file, a folder with a file for each object, or None for a frame known to hold no organism.
     split: str | None = None
 
 
 @dataclasses.dataclass
 class Pairing:
     pairs: list[Pair]
-    unmasked: list[Name]
-    notes: list[str]
-    problems: list[str]
+    unmasked: list[Name] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    problems: list[str] = dataclasses.field(default_factory=list)
 
 
-def parse_folder(root: Path, paths: Sequence[Path]) -> list[Name]:
-    if any(path.stem.endswith("-GTM") for path in paths):  # EMDS-5 also has masks of one organism alone.
-        paths = [path for path in paths if not path.stem.endswith("-GTS")]
-    return [_parse(path, root) for path in paths]
+def pair(settings: Data, masks_optional: bool = False) -> Pairing:
+    """Reads `settings.path`, or `images` and `masks`. An image with no mask is a problem unless `masks_optional`."""
+    root, mask_root = Path(settings.path or settings.images), Path(settings.path or settings.masks)
+    found, names = _list_one(root) if root == mask_root else _list_two(root, mask_root)
+    images, masks = ([name for name in names if name.role == role] for role in ("image", "mask"))
+    plain_images = [image for image in images if not image.derived]
+    masks = layouts.object_folders(plain_images, masks)
+    wants_classes = settings.foreground not in ("", "any", "dark")
+    plain_masks = layouts.best_masks(images, [mask for mask in masks if not mask.derived], wants_classes)
+
+    matching = Matching()
+    matching.apply_all(plain_images, plain_masks)
+    # A by-product's name does not bar a file that fits no other way: "a_weights.png" may have its own mask.
+    matching.apply(STRICT, images, plain_masks + [mask for mask in masks if mask.derived])
+    if root != mask_root:
+        matching.apply_anywhere(plain_images, plain_masks)
+    matching.apply_by_sample(plain_images, plain_masks)
+
+    matched = matching.matched
+    if settings.near_copies_together:
+        matched = _without_repeats(matched, root)
+    unmasked, strays = (_unexplained(matching.lone(kind), matching.matched) for kind in (plain_images, plain_masks))
+    unlabelled = layouts.may_lack_masks(unmasked, matched) if matched else []
+    unmasked = sorted(set(unmasked) - set(unlabelled), key=lambda name: name.path)
+
+    faults = matching.problems("--images and --masks")
+    if not images or not masks:
+        advice = problems.annotation_cause(found.others) or (
+            "Pass the folder that holds both, as in images/a.png with masks/a.png, or a.png with a_mask.png; "
+            "or name the two folders with --images and --masks."
+        )
+        where = f"{root} has" if root == mask_root else f"{root} and {mask_root} have"
+        faults, unmasked = [f"{where} {len(images)} images and {len(masks)} masks. {advice}"], []
+    else:
+        faults += problems.of_unpaired([] if masks_optional else unmasked, strays, found.others, len(matched))
+    if not (matched or faults):
+        faults = problems.of_unpaired(images, masks, found.others, 0)
+
+    used = [*matched, *matched.values(), *unmasked, *unlabelled, *strays, *(n for ns in matching.ambiguous for n in ns)]
+    notes = [listing.foreign_message(found.foreign)] if found.foreign else []
+    notes += _notes(names, {name.path for name in used}, list(matched.values()), unlabelled) if matched else []
+    pairs = [Pair(image.path, mask.path, image.split) for image, mask in matched.items()]
+    return Pairing(sorted(pairs, key=lambda pair: pair.image), unmasked, notes, faults)
 
 
-def _parse(path: Path, root: Path) -> Name:
-    folders, folder_role = [], None
-    for part in path.relative_to(root).parts[:-1]:
-        words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _normal(part)))).casefold()
-        if re.fullmatch(rf"(({_MASK}|train|val|test) )?({_OTHER})( ({_MASK}|maps?))?", words):
-            folder_role = "other"
-        elif re.search(rf"\b({_MASK})\b", words):
-            folder_role = "mask"
-        elif re.search(rf"\b({_IMAGE})\b", words):
-            folder_role = "image"
-        if rest := " ".join(re.sub(rf"\b({_MASK}|{_IMAGE})\b", "", words).split()):
-            folders.append(rest)
-    stem = _without_extension(_normal(path.name))
-    bare_stem, role = stem.casefold(), "image"
-    for affix_role, affix in _AFFIXES.items():
-        if match := re.fullmatch(rf"(.+?)[ _.-](?:{affix})|(?:{affix})(?:[ _.-]|(?=\d)|$)(.*)", bare_stem):
-            bare_stem, role = _without_extension(match[1] or match[2]), affix_role
-            break
-    role = folder_role if folder_role in ("mask", "other") else role
-    return Name(path, tuple(folders), stem, bare_stem, folder_role, role)
-
-
-def _exact(name: Name) -> list[Hashable]:
-    return [(name.folders, name.stem)]
-
-
-def _bare(name: Name) -> list[Hashable]:
-    return [(name.folders, name.bare_stem), (name.folders, name.stem.casefold())]
-
-
-def _one_folder_fewer(name: Name) -> list[Hashable]:
-    """For "brightfield/a.png" beside "masks/a.png"."""
-    return [(name.folders[:i] + name.folders[i + 1 :], name.bare_stem) for i in range(len(name.folders))]
-
-
-def match(images: Sequence[Name], masks: Sequence[Name]) -> tuple[dict[Name, Name], set[Name], list[str]]:
-    """Finds each image's mask by the strictest rule that gives one. Returns matches, lone files and ambiguities."""
-    matched: dict[Name, Name] = {}
-    problems: list[str] = []
-    lone = {*images, *masks}
-    rules = ((_exact, _exact), (_bare, _bare), (_one_folder_fewer, _bare), (_bare, _one_folder_fewer))
-    for image_keys, mask_keys in rules:
-        index = collections.defaultdict(set)
-        for mask in lone.intersection(masks):
-            for key in mask_keys(mask):
-                index[key].add(mask)
-        claims = collections.defaultdict(list)
-        for image in images:
-            found = {mask for key in image_keys(image) for mask in index[key]}
-            if found and image in lone:
-                claims[frozenset(found)].append(image)
-        for rivals, claimants in claims.items():
-            lone -= {*rivals, *claimants}
-            if len(rivals) == len(claimants) == 1:
-                (matched[claimants[0]],) = rivals
-            else:
-                paths = sorted(str(name.path) for name in (*claimants, *rivals))
-                problems.append(f"Cannot tell which of these belong together: {some(paths)}. Keep one image, one mask.")
-    return matched, lone, problems
-
-
-def pair_folder(root: Path) -> Pairing:
-    found = listing.list_folder(root)
-    names = parse_folder(root, found.images)
+def _list_one(root: Path) -> tuple[listing.Listing, list[Name]]:
+    found = sources.list_data(root)
+    names = layouts.cell_tracking(parse_folder(root, found.images))
     # "images/cell_edge.png" is an image after all when "masks/cell_edge.png" exists.
     in_mask_folders = {(name.folders, name.stem) for name in names if name.folder_role == "mask"}
-    by_role = collections.defaultdict(list)
-    for name in names:
-        has_mask = name.folder_role in ("image", None) and (name.folders, name.stem) in in_mask_folders
-        by_role["image" if has_mask else name.role].append(name)
+    for index, name in enumerate(names):
+        if name.folder_role in ("image", None) and (name.folders, name.stem) in in_mask_folders:
+            names[index] = dataclasses.replace(name, role="image")
+    return found, names
 
-    matched, lone, problems = match(by_role["image"], by_role["mask"])
-    pairs = [Pair(image.path, mask.path, image.split) for image, mask in matched.items()]
-    problems += [
-        f"{mask.path} has no image of its name. Add it, or remove the mask." for mask in by_role["mask"] if mask in lone
+
+def _list_two(image_root: Path, mask_root: Path) -> tuple[listing.Listing, list[Name]]:
+    """The folder gives a file's role. One whose name disagrees is used only if it fits by a strict rule."""
+    first = sources.list_data(image_root, without=mask_root)
+    second = listing.classify([mask_root]) if mask_root.is_file() else sources.list_data(mask_root, without=image_root)
+    names = [
+        dataclasses.replace(name, role="image", derived=name.derived or name.role != "image")
+        for name in parse_folder(image_root, first.images)
     ]
-    notes = [listing.foreign_message(found.foreign)] if found.foreign else []
-    if by_role["other"]:
-        notes.append(f"Left out as edge maps or overlays: {some([name.path for name in by_role['other']], 2)}.")
-    unmasked = [name for name in by_role["image"] if name in lone]
-    if not by_role["image"] or not by_role["mask"]:
-        problems, unmasked = (
-            [
-                f"{root} has {len(by_role['image'])} images and {len(by_role['mask'])} masks. Pass the folder "
-                "that holds both, as in images/a.png with masks/a.png, or a.png with a_mask.png."
-            ],
-            [],
+    masks = parse_folder(mask_root, second.images)
+    all_derived = all(name.derived for name in masks)  # Then these are the ones that were asked for.
+    names += [dataclasses.replace(name, role="mask", derived=name.derived and not all_derived) for name in masks]
+    return listing.Listing([], first.foreign + second.foreign, second.others), names
+
+
+def _without_repeats(matched: dict[Name, Name], root: Path) -> dict[Name, Name]:
+    """An image that links give several names counts once: under a name that gives its split, or else its real one."""
+    by_path = {image.path: image for image in matched}
+    preferred = sorted(listing.real_names_first(sorted(by_path), root), key=lambda path: not by_path[path].split)
+    return {by_path[path]: matched[by_path[path]] for path in listing.once(preferred)}
+
+
+def _unexplained(lone: Sequence[Name], matched: dict[Name, Name]) -> list[Name]:
+    """Drops links to paired files, and whole folders that hold only further versions of paired images."""
+    if not lone:
+        return []
+    paired = [*matched, *matched.values()]
+    real = {name.path.resolve() for name in paired}
+    versions = {(image.place, image.bare_stem) for image in matched}
+
+    def is_version(name: Name) -> bool:
+        return any((name.place[:depth], name.bare_stem) in versions for depth in range(len(name.place) + 1))
+
+    needed = {name.path.parent for name in paired} | {name.path.parent for name in lone if not is_version(name)}
+    return [name for name in lone if name.path.parent in needed and name.path.resolve() not in real]
+
+
+def _notes(names: Sequence[Name], used: set[Path], masks: Sequence[Name], unlabelled: Sequence[Name]) -> list[str]:
+    notes = []
+    left = [name.path for name in names if name.path not in used and name.path.parent not in used]
+    if left:
+        samples = list({path.parent.name: path for path in left}.values())
+        notes.append(
+            f"Left out as by-products, further masks or links to the same file: {len(left)} files, such as "
+            f"{some(samples, 3)}. The masks used are like {masks[0].path}."
         )
-    return Pairing(sorted(pairs, key=lambda pair: pair.image), unmasked, notes, problems)
-
-
-def _normal(text: str) -> str:
-    return unicodedata.normalize("NFC", text)  # macOS spells accents apart from their letters.
-
-
-def _without_extension(name: str) -> str:
-    while name.lower().endswith((*listing.READABLE, ".ome")):
-        name = name.rpartition(".")[0]
-    return name
+    if unlabelled:
+        notes.append(f"Left out, since they have no masks: {some([name.path for name in unlabelled], 2)}.")
+    if predicted := [mask.path for mask in masks if mask.predicted]:
+        notes.append(f"These masks are named like a model's output, so correct them first: {some(predicted, 2)}.")
+    return notes

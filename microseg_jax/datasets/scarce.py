@@ -1,32 +1,48 @@
 """Fills the splits for which a folder has no independent image to spare, from the images that it has."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from microseg_jax.datasets import parts
+from microseg_jax.datasets.groups import Group
 from microseg_jax.datasets.survey import Example, Survey
 from microseg_jax.support.console import some
 
-Group = list[int]  # Related examples, as indices into the survey's.
-
 FRAMES_FOR_RUNS = 7  # Of fewer frames, a run of 15% would not be one frame.
+_OBJECTS_FOR_PARTS = 20  # With fewer in a frame, a held-out part would not have three.
 
 
-def fill(found: Survey, groups: Sequence[Group], splits: list[str], wanted: Sequence[str]) -> list[str]:
-    """Gives the `wanted` splits something of each group: parts of its frames, or runs of them. Returns notes."""
-    cut, in_runs = [], []
+def fill(
+    found: Survey, groups: Sequence[Group], declared: Sequence[Group], splits: list[str], wanted: Sequence[str]
+) -> list[str]:
+    """Gives the `wanted` splits something of each group: parts of its frames, or runs of them. Returns notes.
+
+    Runs keep the `declared` groups whole if there are enough of those, and identical images together in any case.
+    """
+    examples = found.examples
+    by_group = {index: members[0] for members in declared for index in members}
+    by_pixels = {index: example.digest for index, example in enumerate(examples)}
+    cut: list[Example] = []
+    in_runs: list[str] = []
+
+    def runs_of(members: Group) -> dict[int, str]:
+        return _runs(examples, members, by_group, wanted) or _runs(examples, members, by_pixels, wanted)
+
+    def hold_out(members: Group, runs: dict[int, str]) -> None:
+        in_runs.append(examples[members[0]].name)
+        for index, split in runs.items():
+            splits[index] = split
+
     for members in groups:
-        frames = [found.examples[index] for index in members]
-        if len(frames) < FRAMES_FOR_RUNS and _cut(found, frames, wanted):
+        frames, runs = [examples[index] for index in members], runs_of(members)
+        few_and_rich = len(frames) < FRAMES_FOR_RUNS and max(frame.objects for frame in frames) >= _OBJECTS_FOR_PARTS
+        if (few_and_rich or not runs) and _cut(found, frames, wanted):
             cut += frames
-        elif runs := _runs(frames, wanted):
-            in_runs.append(frames[0].name)
-            for position, split in runs.items():
-                splits[members[position]] = split
-    if not (cut or in_runs):  # Such as a stack of many frames, of which one holds objects.
-        for members in groups:
-            frames = [found.examples[index] for index in members]
-            cut += frames if _cut(found, frames, wanted) else []
+        elif runs:
+            hold_out(members, runs)
+    everything = sorted(index for members in groups for index in members)
+    if not (cut or in_runs) and (runs := runs_of(everything)):
+        hold_out(everything, runs)
 
     cause = f"There are too few independent images for a {' and a '.join(wanted)} split"
     notes = []
@@ -39,14 +55,16 @@ def fill(found: Survey, groups: Sequence[Group], splits: list[str], wanted: Sequ
     if in_runs:
         notes.append(
             f"{cause}, so the last frames of the series that begins with {some(in_runs, 3)} are held out. "
-            "They resemble the training frames: a score then tells how the model does later in the same series, "
+            "They are near-copies of training frames: a score then tells how the model does later in the same series, "
             "and flatters it for other ones. Label another video or field of view to know that."
         )
     return notes
 
 
 def _cut(found: Survey, frames: Sequence[Example], wanted: Sequence[str]) -> bool:
-    """Sets the frames' parts, if they can be cut. The frames of a resized copy are cut at the same places."""
+    """Sets the frames' parts, if they can be cut. A resized copy is cut at the same places."""
+    if not any(frame.objects for frame in frames):
+        return False
     shape = collections.Counter(frame.shape for frame in frames).most_common(1)[0][0]
     pieces = parts.cut(found.annotations([frame for frame in frames if frame.shape == shape]), shape, wanted)
     for frame in frames:
@@ -54,22 +72,22 @@ def _cut(found: Survey, frames: Sequence[Example], wanted: Sequence[str]) -> boo
     return bool(pieces)
 
 
-def _runs(frames: Sequence[Example], wanted: Sequence[str]) -> dict[int, str]:
-    """Position -> split, for the frames held out. The test comes last, as far from training as it can be."""
-    order = sorted(range(len(frames)), key=lambda position: frames[position].order)
-    # Counted in different images with objects, so that no split gets blank frames or exact copies alone.
-    firsts: dict[str, int] = {}
-    for place, position in enumerate(order):
-        if frames[position].objects:
-            firsts.setdefault(frames[position].digest, place)
-    places = list(firsts.values())
-    if len(places) <= len(wanted):
+def _runs(
+    examples: Sequence[Example], members: Group, unit_of: Mapping[int, Hashable], wanted: Sequence[str]
+) -> dict[int, str]:
+    """Index -> split, or nothing if there are too few units. The test comes last, as far from training as it can."""
+    units = collections.defaultdict(list)
+    for index in sorted(members, key=lambda index: examples[index].order):
+        units[unit_of[index]].append(index)
+    # Counted in units with objects, so that no split gets blank frames alone.
+    labelled = [unit for unit, indices in units.items() if any(examples[index].objects for index in indices)]
+    if len(labelled) <= len(wanted):
         return {}
-    length = max(round(parts.HELD_OUT * len(places)), 1)
-    starts = {places[-length * number]: split for number, split in enumerate(reversed(wanted), start=1)}
-    by_digest: dict[str, str] = {}
+    length = max(round(parts.HELD_OUT * len(labelled)), 1)
+    starts = {labelled[-length * number]: split for number, split in enumerate(reversed(wanted), start=1)}
+    runs: dict[int, str] = {}
     split = "train"
-    for place, position in enumerate(order):
-        split = starts.get(place, split)
-        by_digest.setdefault(frames[position].digest, split)
-    return {position: by_digest[frame.digest] for position, frame in enumerate(frames)}
+    for unit, indices in units.items():
+        split = starts.get(unit, split)
+        runs |= dict.fromkeys(indices, split)
+    return runs

@@ -1,12 +1,10 @@
 """Divides a folder's examples into train, validation and test, without letting related images straddle them."""
 
 import hashlib
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from scipy.cluster.hierarchy import DisjointSet
-
-from microseg_jax.datasets import scarce
+from microseg_jax.datasets import groups, scarce
+from microseg_jax.datasets.groups import Group
 from microseg_jax.datasets.parts import HELD_OUT
 from microseg_jax.datasets.survey import Example, Survey
 from microseg_jax.settings import Data
@@ -14,6 +12,8 @@ from microseg_jax.support.console import some
 from microseg_jax.support.errors import UserError
 
 SPLITS = ("train", "validation", "test")
+# Beside one long video, a held-out split needs this share of the frames, or this many, to tell anything.
+_LEAST_SHARE, _ENOUGH_FRAMES = 0.02, 5
 
 
 def rank(seed: int, name: str) -> str:
@@ -26,30 +26,28 @@ def assign(found: Survey, settings: Data) -> tuple[list[str], list[str]]:
 
     An example that has to be cut counts as "train", and gets `parts`.
     """
-    examples = found.examples
+    examples, together = found.examples, settings.near_copies_together
     given = [example.pair.split or "train" for example in examples]
     missing = [split for split in ("test", "validation") if split not in given]
-    groups = _related(examples, settings.group)
-    free = [members for members in groups if all(given[index] == "train" for index in members)]
-    free.sort(key=lambda members: rank(settings.split_seed, examples[members[0]].name))
+    declared = groups.declared(examples, settings.group)
+    related = groups.with_near_copies(examples, declared) if together else declared
 
-    splits, notes = _deal(examples, free, given, missing), []
-    if lacking := [split for split in missing if split not in splits]:
-        if sum(split == "train" for split in given) < scarce.FRAMES_FOR_RUNS:
-            splits, lacking = list(given), missing  # A whole image for the test would take too much from training.
-        training = [[index for index in members if splits[index] == "train"] for members in groups]
-        notes = scarce.fill(found, [members for members in training if members], splits, lacking[::-1])
+    splits, lacking = _draw(examples, related, given, missing, settings)
+    notes = []
+    if lacking and settings.group and not (by_group := _draw(examples, declared, given, missing, settings))[1]:
+        splits, lacking = by_group
+        notes = ["Nearly all images look alike, so the split goes by --group alone, and may flatter scores."]
+    if lacking:
+        main = _main_group(related, given) if together else None
+        if given.count("train") < scarce.FRAMES_FOR_RUNS:  # A whole image would be too much to take from training.
+            splits, lacking, main = list(given), missing, None
+        training = ([i for i in members if splits[i] == "train"] for members in ([main] if main else related))
+        notes = scarce.fill(found, list(filter(None, training)), declared, splits, lacking[::-1])
 
-    counts = sizes(examples, splits)
-    how = (
-        f"{' and '.join(missing)} drawn with split seed {settings.split_seed}" if missing else "as the folders give it"
-    )
-    notes.insert(0, f"Split: {', '.join(f'{counts[split]} {split}' for split in SPLITS)} ({how}).")
-    if leaks := [examples[members[0]].name for members in groups if len({given[i] for i in members}) > 1]:
-        notes.append(
-            f"These have a copy or a group member in another split's folder, which flatters scores: {some(leaks)}."
-        )
-    return splits, notes
+    drawn = f"{' and '.join(missing)} drawn with split seed {settings.split_seed}"
+    how = "from few independent images" if notes else drawn if missing else "as the folders give it"
+    notes.insert(0, f"Split: {_spell(sizes(examples, splits))} ({how}).")
+    return splits, notes + _notes(examples, declared, related, given, splits)
 
 
 def sizes(examples: Sequence[Example], splits: Sequence[str]) -> dict[str, int]:
@@ -61,39 +59,79 @@ def sizes(examples: Sequence[Example], splits: Sequence[str]) -> dict[str, int]:
     return counts
 
 
-def _deal(examples: Sequence[Example], free: list[list[int]], given: list[str], missing: list[str]) -> list[str]:
-    """Deals the first of the `free` groups to the `missing` splits, as long as one is left for training."""
+def require_trainable(counts: Mapping[str, int], has_objects: bool) -> None:
+    """The one rule for enough data. Takes each split's size, and whether any training mask holds an object."""
+    if counts["train"] and not has_objects:
+        raise UserError(
+            f"Too little data to train on: no training mask holds an organism ({_spell(counts)}). "
+            "Label some, or say which mask values are organisms with --foreground."
+        )
+    if not all(counts[split] for split in SPLITS):
+        remedy = (
+            "It takes at least three different images with organisms, or one that can be cut into three parts that "
+            "each hold one. Label more."
+            if counts["train"]
+            else "Put some images in a folder named train, or in one that is not named after a split."
+        )
+        raise UserError(f"Too little data to train on ({_spell(counts)}). {remedy}")
+
+
+def _draw(
+    examples: Sequence[Example], related: list[Group], given: list[str], missing: list[str], settings: Data
+) -> tuple[list[str], list[str]]:
+    """Deals whole groups to the `missing` splits. Returns each example's split, and the splits that got too little."""
+    free = [members for members in related if all(given[index] == "train" for index in members)]
+    free.sort(key=lambda members: rank(settings.split_seed, examples[members[0]].name))
+    main = _main_group(free, given) if settings.near_copies_together else None
     splits = list(given)
     # Frames with and without organisms are dealt apart: an all-empty validation split would favour a blind model.
     for has_objects in (True, False):
         pool = [members for members in free if any(examples[i].foreground_pixels for i in members) == has_objects]
         count = max(round(HELD_OUT * len(pool)), has_objects)
+        if main in pool:
+            pool.sort(key=lambda members: members is main)
+            count = max(count, len(pool) // 3)
         for split in missing:
             for members in pool[:count] if len(pool) > count else ():
                 for index in members:
                     splits[index] = split
             pool = pool[count:]
-    return splits
+    return splits, [split for split in missing if _lacks(split, examples, splits, settings.near_copies_together)]
 
 
-def _related(examples: Sequence[Example], group: str) -> list[list[int]]:
-    """Joins identical images, the planes of one stack, and names that agree in the `group` pattern."""
-    sets = DisjointSet(range(len(examples)))
-    first: dict[tuple[str, object], int] = {}
-    for index, example in enumerate(examples):
-        keys: list[tuple[str, object]] = [("pixels", example.digest), ("file", example.pair.image)]
-        for key in keys + ([("group", _group_of(example.name, group))] if group else []):
-            sets.merge(index, first.setdefault(key, index))
-    return sorted(sorted(members) for members in sets.subsets())
+def _main_group(related: list[Group], given: list[str]) -> Group | None:
+    """The group that holds most of the training frames, if one does. It stays in training."""
+    most = given.count("train") / 2
+    return next((members for members in related if sum(given[i] == "train" for i in members) > most), None)
 
 
-def _group_of(name: str, pattern: str) -> str:
-    if pattern == "folder":
-        return name.rpartition("/")[0]
-    try:
-        found = re.search(pattern, name)
-    except re.error as error:
-        raise UserError(f"data.group '{pattern}' is not a regular expression: {error}.") from error
-    if not found:
-        raise UserError(f"data.group '{pattern}' does not match '{name}'. It must match every image's path.")
-    return found[1] if found.groups() else found[0]
+def _lacks(split: str, examples: Sequence[Example], splits: Sequence[str], together: bool) -> bool:
+    if not together:
+        return split not in splits
+    labelled = [where for example, where in zip(examples, splits, strict=True) if example.objects]
+    return labelled.count(split) < min(_LEAST_SHARE * len(labelled), _ENOUGH_FRAMES)
+
+
+def _notes(
+    examples: Sequence[Example], declared: list[Group], related: list[Group], given: list[str], splits: list[str]
+) -> list[str]:
+    notes, known = [], set(map(tuple, declared))
+    joined = [members for members in related if tuple(members) not in known and not examples[members[0]].parts]
+    if kept := [members for members in joined if len({splits[index] for index in members}) == 1]:
+        first = some([examples[index].name for index in max(kept, key=len)], 3)
+        notes.append(
+            f"Near-copies, such as the frames of a video, are kept in one split: {sum(map(len, kept))} images in "
+            f"{len(kept)} {'groups' if len(kept) > 1 else 'group'}, such as {first}."
+        )
+    leaks = [{given[index]: examples[index].name for index in members} for members in related]
+    if leaks := [names for names in leaks if len(names) > 1]:
+        pairs = [" and ".join(names.values()) for names in leaks]
+        notes.append(
+            f"Copies, near-copies or members of one group lie in different split folders, which flatters scores: "
+            f"{some(pairs, 3)}. Move each such set into one folder."
+        )
+    return notes
+
+
+def _spell(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{counts[split]} {split}" for split in SPLITS)

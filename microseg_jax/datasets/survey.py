@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from microseg_jax.annotation import Annotation
-from microseg_jax.datasets import likeness
+from microseg_jax.datasets import appearance, likeness, problems
 from microseg_jax.datasets.pairing import Pair, Pairing
 from microseg_jax.datasets.parts import Part
-from microseg_jax.formats import encoding, intensity, masks
+from microseg_jax.formats import encoding, intensity, listing, masks
 from microseg_jax.formats.images import read_planes
 from microseg_jax.formats.plane import Plane
 from microseg_jax.settings import Data
@@ -32,6 +32,7 @@ class Example:
     height: int
     width: int
     mark: str  # As `likeness.mark` gives it.
+    sketch: np.ndarray  # As `appearance.sketch` gives it.
     mask: masks.Summary
     levels: Any  # As `intensity.describe` gives them.
     foreground_pixels: int = 0
@@ -67,7 +68,7 @@ class Survey:
             if pair.mask is None:
                 yield from (Annotation(np.zeros(example.shape, np.int32)) for example in wanted.values())
                 continue
-            for number, plane in enumerate(itertools.islice(read_planes(pair.mask), max(wanted) + 1)):
+            for number, plane in enumerate(itertools.islice(_mask_planes(pair.mask), max(wanted) + 1)):
                 if number in wanted:
                     yield self.encoding.annotation(masks.values_of(plane), wanted[number].mask)
 
@@ -79,14 +80,12 @@ def natural(text: str) -> list[Any]:
 
 def survey(root: Path, pairing: Pairing, settings: Data) -> Survey:
     examples: list[Example] = []
-    problems = pairing.problems + [
-        f"{name.path} has no mask of its name. Add one (all black if it shows no organism), or remove the image."
-        for name in pairing.unmasked
-    ]
+    faults: list[tuple[Path, str]] = []
     results = threads.ordered_map(lambda pair: _inspect(root, pair, settings.channel), pairing.pairs)
-    for found, faults in console.progress(results, "Checking", total=len(pairing.pairs)):
+    for found, own_faults in console.progress(results, "Checking", total=len(pairing.pairs)):
         examples += found
-        problems += faults
+        faults += own_faults
+    lines = pairing.problems + problems.summed_up(faults)
 
     notes, settled = [f"Found {len(examples)} images with masks in {root}.", *pairing.notes], None
     try:
@@ -94,9 +93,9 @@ def survey(root: Path, pairing: Pairing, settings: Data) -> Survey:
             {example.name: example.mask for example in examples}, settings.foreground, settings.unlabelled
         )
     except UserError as error:
-        problems.append(str(error))
+        lines.append(str(error))
     rule = intensity.settle([example.levels for example in examples])
-    surveyed = Survey(examples, settled, rule, notes, problems)
+    surveyed = Survey(examples, settled, rule, notes, lines)
     if settled and examples:
         _count_objects(surveyed)
         empty = sum(not example.objects for example in examples)
@@ -116,40 +115,58 @@ def _count_objects(found: Survey) -> None:
         pass
 
 
-def raise_problems(problems: list[str]) -> None:
-    if problems:
-        count = f"{len(problems)} problems" if len(problems) > 1 else "a problem"
-        raise UserError("\n- ".join([f"The data has {count}:", *problems]))
+def raise_problems(lines: list[str]) -> None:
+    if lines:
+        count = f"{len(lines)} problems" if len(lines) > 1 else "a problem"
+        raise UserError("\n- ".join([f"The data has {count}:", *lines]))
 
 
-def _inspect(root: Path, pair: Pair, channel: int | None) -> tuple[list[Example], list[str]]:
-    problems, pictures, summaries = [], [], []
+def _inspect(root: Path, pair: Pair, channel: int | None) -> tuple[list[Example], list[tuple[Path, str]]]:
+    """The pair's examples, or else its faults, each with its file."""
+    faults, pictures, summaries = [], [], []
     try:
         pictures = [_describe(plane) for plane in read_planes(pair.image, channel)]
     except UserError as error:
-        problems.append(str(error))
+        faults.append((pair.image, str(error)))
     try:
-        for plane in read_planes(pair.mask) if pair.mask else ():
+        for plane in _mask_planes(pair.mask) if pair.mask else ():
             summaries.append((plane.pixels.shape[:2], masks.summarise(masks.values_of(plane), plane.lossy)))
     except UserError as error:
-        problems.append(str(error))
-    if problems:
-        return [], problems
-    if pair.mask and len(pictures) != len(summaries):
-        return [], [f"{pair.image} has {len(pictures)} planes but {pair.mask} has {len(summaries)}. Label each one."]
+        faults.append((pair.mask or pair.image, str(error)))
+    if pair.mask and not faults and len(pictures) != len(summaries):
+        fault = f"{pair.image} has {len(pictures)} planes but {pair.mask} has {len(summaries)}. Label each one."
+        faults.append((pair.image, fault))
+    if faults:
+        return [], faults
 
     examples: list[Example] = []
-    for (position, size, mark, levels), labelled in itertools.zip_longest(pictures, summaries):
+    for (position, size, mark, sketch, levels), labelled in itertools.zip_longest(pictures, summaries):
         mask_size, summary = labelled or (size, masks.summarise(np.zeros((1, 1), np.uint8), lossy=False))
         if mask_size != size:
-            return [], [
-                f"{pair.image} is {size[1]}x{size[0]} pixels but {pair.mask} is {mask_size[1]}x{mask_size[0]}. "
-                "Export the mask at its image's size."
-            ]
+            sizes = f"{pair.image} is {size[1]}x{size[0]} pixels but {pair.mask} is {mask_size[1]}x{mask_size[0]}"
+            return [], [(pair.image, f"{sizes}. Export the mask at its image's size.")]
         name = f"{pair.image.relative_to(root).as_posix()} {position}".rstrip()
-        examples.append(Example(pair, name, position, len(examples), size[0], size[1], mark, summary, levels))
+        examples.append(Example(pair, name, position, len(examples), size[0], size[1], mark, sketch, summary, levels))
     return examples, []
 
 
-def _describe(plane: Plane) -> tuple[str, tuple[int, ...], str, Any]:
-    return plane.position, plane.pixels.shape[:2], likeness.mark(plane.pixels), intensity.describe(plane.pixels)
+def _describe(plane: Plane) -> tuple[str, tuple[int, ...], str, np.ndarray, Any]:
+    pixels = plane.pixels
+    sketch = appearance.sketch(appearance.thumbnail(pixels))
+    return plane.position, pixels.shape[:2], likeness.mark(pixels), sketch, intensity.describe(pixels)
+
+
+def _mask_planes(path: Path) -> Iterator[Plane]:
+    """A mask file's planes, or one label image made from a folder that has a file for each object."""
+    if not path.is_dir():
+        yield from read_planes(path)
+        return
+    labels = None
+    for number, file in enumerate(listing.list_folder(path).images, start=1):
+        body = masks.values_of(next(read_planes(file))).astype(np.int64)
+        labels = np.zeros(body.shape, np.int32) if labels is None else labels
+        if body.shape != labels.shape:
+            raise UserError(f"{file} differs in size from the other masks in its folder. Export it again.")
+        labels[body > body.max() // 2] = number
+    assert labels is not None
+    yield Plane(labels[..., None])

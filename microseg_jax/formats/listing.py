@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from microseg_jax.support.console import some
@@ -18,11 +18,15 @@ _FOREIGN = (
 @dataclasses.dataclass(frozen=True)
 class Listing:
     images: list[Path]
-    foreign: list[Path]  # Microscope and video formats that we do not read.
+    foreign: list[Path]  # Microscope and video formats that we do not read, and links to images that lead nowhere.
+    others: list[Path]
 
 
-def list_folder(root: Path, skip: Callable[[Path], bool] = lambda folder: False) -> Listing:
-    """Everything under `root`, in name order, without hidden files and clutter."""
+def list_folder(root: Path, skip: Callable[[Path], bool] = lambda folder: False, repeats: bool = False) -> Listing:
+    """Everything under `root`, in name order, without hidden files and clutter.
+
+    A file that links give several names is listed once, unless `repeats` asks for every name.
+    """
     if not root.is_dir():
         raise UserError(f"{root} is not a folder. Check the path; an archive must be unpacked first.")
     found: list[Path] = []
@@ -30,19 +34,55 @@ def list_folder(root: Path, skip: Callable[[Path], bool] = lambda folder: False)
         here = Path(place)
         folders[:] = [name for name in folders if _visible(name) and not (skip(here / name) or _loops(here / name))]
         found += [here / name for name in names if _visible(name)]
-    return classify(sorted(found))
+    listed = classify(sorted(found))
+    if repeats:
+        return listed
+    return dataclasses.replace(listed, images=sorted(once(real_names_first(listed.images, root))))
 
 
 def classify(paths: list[Path]) -> Listing:
-    return Listing(*([path for path in paths if path.suffix.lower() in kind] for kind in (READABLE, _FOREIGN)))
+    listed = Listing([], [], [])
+    for path in paths:
+        ending = path.suffix.lower()
+        if ending in _FOREIGN or (ending in (*READABLE, "") and _is_broken(path)):  # With no ending, it was a folder.
+            listed.foreign.append(path)
+        else:
+            (listed.images if ending in READABLE else listed.others).append(path)
+    return listed
+
+
+def real_names_first(paths: Sequence[Path], root: Path) -> list[Path]:
+    """Puts last the paths that pass through a link below `root`."""
+    real_root = root.resolve()
+    return sorted(paths, key=lambda path: path.resolve() != real_root / path.relative_to(root))
+
+
+def once(paths: Sequence[Path]) -> list[Path]:
+    """The first name of each file."""
+    first: dict[Path, Path] = {}
+    for path in paths:
+        first.setdefault(path.resolve(), path)
+    return list(first.values())
 
 
 def foreign_message(paths: list[Path]) -> str:
-    return f"Cannot read this format: {some(paths, 20)}. Export to TIFF or OME-TIFF, for example with Fiji."
+    broken, formats = ([path for path in paths if _is_broken(path) == wanted] for wanted in (True, False))
+    sentences = []
+    if formats:
+        sentences.append(
+            f"Cannot read this format: {some(formats, 20)}. Export to TIFF or OME-TIFF, for example with Fiji."
+        )
+    if broken:
+        sentences.append(f"These links lead nowhere: {some(broken)}. Mend or remove them, or connect their drive.")
+    return " ".join(sentences)
 
 
 def _visible(name: str) -> bool:
     return not name.startswith(".") and name not in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+def _is_broken(path: Path) -> bool:
+    return os.path.islink(path) and not os.path.exists(path)
 
 
 def _loops(folder: Path) -> bool:

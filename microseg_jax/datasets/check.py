@@ -26,10 +26,11 @@ def check_folder(settings: Data) -> tuple[Survey, list[str]]:
 def report(settings: Data, wants_json: bool) -> None:
     """Prints how the data is read, and raises if `train` would refuse it."""
     found, assigned = check_folder(settings)
-    if not found.problems:
+    if found.encoding and not found.problems:
         trained = [example for example, split in zip(found.examples, assigned, strict=True) if split == "train"]
+        counts, has_objects = splits.sizes(found.examples, assigned), any(example.objects for example in trained)
         try:
-            splits.require_trainable(splits.sizes(found.examples, assigned), any(each.objects for each in trained))
+            splits.require_trainable(counts, has_objects, len(found.encoding.class_names))
         except UserError as error:
             found.problems.append(str(error))
     print(json.dumps(as_json(found, assigned), indent=1) if wants_json else "\n".join(found.notes))

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from microseg_jax.datasets import groups, scarce
+from microseg_jax.datasets import groups, samples, scarce
 from microseg_jax.datasets.groups import Group
 from microseg_jax.datasets.parts import HELD_OUT
 from microseg_jax.datasets.survey import Example, Survey
@@ -59,8 +59,16 @@ def sizes(examples: Sequence[Example], splits: Sequence[str]) -> dict[str, int]:
     return counts
 
 
-def require_trainable(counts: Mapping[str, int], has_objects: bool) -> None:
-    """The one rule for enough data. Takes each split's size, and whether any training mask holds an object."""
+def require_trainable(counts: Mapping[str, int], has_objects: bool, classes: int) -> None:
+    """The one rule for data that can be trained on.
+
+    Takes each split's size, whether any training mask holds an object, and the number of classes to learn.
+    """
+    if classes > samples.MAX_CLASSES:
+        raise UserError(
+            f"The masks hold {classes} classes, and the limit is {samples.MAX_CLASSES}. "
+            "If their values number objects, leave out --foreground=classes."
+        )
     if counts["train"] and not has_objects:
         raise UserError(
             f"Too little data to train on: no training mask holds an organism ({_spell(counts)}). "

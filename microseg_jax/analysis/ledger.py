@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 
 from microseg_jax.support import files
 from microseg_jax.support.errors import UserError
+from microseg_jax.support.layout import HIDDEN
 
-HIDDEN = ".microseg"
 MISSING = ""
 _LINK = "link to "
 _JOURNAL = f"{HIDDEN}/written.jsonl"

@@ -5,23 +5,15 @@ import os
 import re
 import uuid
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated
 
 import pydantic
 
 from microseg_jax.analysis.ledger import is_plain
 from microseg_jax.support import files
+from microseg_jax.support.layout import ENDINGS, Product
 
 FORMAT_VERSION = 2
-Product = Literal["masks", "overlays", "probability", "uncertainty", "labels", "rois"]
-ENDINGS: dict[Product, str] = {
-    "masks": ".png",
-    "overlays": ".jpg",
-    "probability": ".png",
-    "uncertainty": ".png",
-    "labels": ".tif",
-    "rois": ".zip",
-}
 CORRECTABLE: tuple[Product, ...] = ("masks", "labels")
 _LONGEST_STEM = 251  # Bytes. With an ending, it is the 255 that file systems allow.
 

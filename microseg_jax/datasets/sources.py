@@ -6,8 +6,7 @@ from pathlib import Path
 from microseg_jax.formats import listing
 from microseg_jax.settings import Data
 from microseg_jax.support import files, threads
-
-_PRODUCTS = ("masks", "overlays", "probability", "uncertainty", "labels", "rois")  # The folders that `predict` fills.
+from microseg_jax.support.layout import ENDINGS, HIDDEN
 
 
 def list_data(root: Path, without: Path | None = None) -> listing.Listing:
@@ -17,7 +16,7 @@ def list_data(root: Path, without: Path | None = None) -> listing.Listing:
 
 def is_ours(folder: Path) -> bool:
     """Whether `folder` is a run's workdir, or holds what `predict` wrote."""
-    if folder.name in _PRODUCTS and _holds(folder.parent, ".microseg"):
+    if folder.name in ENDINGS and _holds(folder.parent, HIDDEN):
         only_scores = _holds(folder.parent, "metrics.json") and not _holds(folder.parent, "overlays", "images.csv")
         return not (only_scores or _is_workdir(folder.parent))
     return _is_workdir(folder)

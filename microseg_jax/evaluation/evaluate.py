@@ -75,7 +75,7 @@ def evaluate(
     settings = _settings_for(segmenter.spec, {k: v for k, v in (given | given_too).items() if v not in (None, "")})
     if not (trust_code or settings.data.path):
         trust.refuse(f"The model {model}", trust.fetches({"data": settings.data.model_dump()}))
-    dataset = prepare.prepare(settings.data)
+    dataset = prepare.prepare(settings.data, whole=split == "all")
     for note in dataset.notes:
         console.say(note)
     places = _unseen_places(dataset, split, segmenter.spec.trained_on)

@@ -126,7 +126,7 @@ def affinity(logits: Array, target: Array, *, weights: Sequence[float], apart: S
     y is 1 for a pair within one object, 0 for a pair from two, which counts `apart` times, and negative for no pair.
     """
     counted = jnp.where(target < 0, 0, jnp.where(target == 0, jnp.array(apart), 1))
-    errors = (counted * optax.sigmoid_binary_cross_entropy(logits, target.clip(0))).sum((1, 2))
+    errors = -(counted * jax.nn.log_sigmoid(jnp.where(target > 0, logits, -logits))).sum((1, 2))
     return len(logits) * errors / (counted.sum((0, 1, 2)) + _FEW_PIXELS) @ jnp.array(weights)
 
 

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Collection
 from pathlib import Path
 
-from microseg_jax.datasets import cache, samples, store
+from microseg_jax.datasets import cache, store
 from microseg_jax.datasets.frames import Dataset
-from microseg_jax.datasets.splits import SPLITS
+from microseg_jax.datasets.splits import SPLITS, require_trainable
 from microseg_jax.formats.view import View
 from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.settings import Settings
@@ -26,14 +26,8 @@ def check_fingerprint(config: Settings, fingerprint: str) -> None:
 def check_dataset(dataset: Dataset) -> None:
     for note in dataset.notes:
         console.say(note)
-    if len(dataset.class_names) > samples.MAX_CLASSES:
-        raise UserError(f"The masks hold {len(dataset.class_names)} classes, and the limit is {samples.MAX_CLASSES}.")
-    if not dataset.objects.diameter or not all(dataset.size(split) for split in SPLITS):
-        sizes = ", ".join(f"{dataset.size(split)} {split}" for split in SPLITS)
-        raise UserError(
-            f"Too little data to train on ({sizes}). It takes at least three different images with organisms in their "
-            "masks, in different groups: one for each split."
-        )
+    sizes = {split: dataset.size(split) for split in SPLITS}
+    require_trainable(sizes, bool(dataset.objects.diameter), len(dataset.class_names))
 
 
 def say_what_was_seen(dataset: Dataset, seen: Collection[str]) -> None:

@@ -1,0 +1,14 @@
+"""The parts of a results folder, which `predict` fills and every reader of datasets must pass over."""
+
+from typing import Literal
+
+HIDDEN = ".microseg"  # Marks a results folder.
+Product = Literal["masks", "overlays", "probability", "uncertainty", "labels", "rois"]
+ENDINGS: dict[Product, str] = {
+    "masks": ".png",
+    "overlays": ".jpg",
+    "probability": ".png",
+    "uncertainty": ".png",
+    "labels": ".tif",
+    "rois": ".zip",
+}

@@ -4,6 +4,7 @@ from pathlib import Path
 import flax.linen as nn
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from microseg_jax import config
@@ -65,6 +66,35 @@ def two_discs(index=0, shape=(70, 110)):
 def photograph(labels, seed=0):
     grey = np.where(labels > 0, 60, 190) + np.random.default_rng(seed).integers(-6, 7, labels.shape)
     return np.dstack([grey, grey + 10, grey - 10]).astype(np.uint8)
+
+
+def touching_pairs(seed, shape=(64, 96)):
+    """An image, its instance labels and its classes: in each cell of a grid, two red or two blue discs that touch."""
+    random, labels, classes = np.random.default_rng(seed), np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
+    shade = np.zeros(shape)
+    for cell in np.ndindex(shape[0] // 32, shape[1] // 32):
+        centre, angle, kind = (
+            32 * np.array(cell) + random.uniform(14, 18, 2),
+            random.uniform(0, np.pi),
+            random.integers(1, 3),
+        )
+        for side in (-5.5, 5.5):
+            at = centre + side * np.array([np.sin(angle), np.cos(angle)])
+            disc = ellipse(shape, at, 7, 7)
+            labels[disc], classes[disc] = labels.max() + 1, kind
+            shade[disc] = np.where(ellipse(shape, at, 5.5, 5.5), 1, 0.6)[disc]
+    colours = np.array([[0, 0, 0], [180, 60, 40], [40, 60, 180]])[classes] * shade[..., None]
+    return (30 + colours + random.integers(0, 12, (*shape, 3))).astype(np.uint8), labels, classes
+
+
+def deep_folder(root):
+    """12-bit images of nearly one scene, in files whose bytes no library's version changes."""
+    for index in range(8):
+        (root / "images").mkdir(parents=True, exist_ok=True)
+        pixels = photograph(two_discs(index), index)[..., 0].astype(np.uint16) * 16
+        tifffile.imwrite(root / f"images/{index}.tif", pixels, software=False, metadata=None)
+        save(root / f"masks/{index}.bmp", two_discs(index) > 0)
+    return root
 
 
 def save(path, array, **options):

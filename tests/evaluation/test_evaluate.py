@@ -14,6 +14,7 @@ from helpers import (
     refusal,
     save,
     snapshot,
+    touching_pairs,
     two_discs,
 )
 
@@ -45,10 +46,16 @@ def test_evaluate_takes_any_folder_and_its_instance_labels(tmp_path):
 
 
 def test_images_that_a_model_trained_on_stay_out_of_its_test(tmp_path):
-    labelled_folder(tmp_path / "data")
+    def scenes(folder, count, ending):
+        for index in range(count):
+            image, labels, _ = touching_pairs(index, (128, 192))
+            save(folder / f"images/scene_{'abcdefghij'[index]}.{ending}", image)
+            save(folder / f"masks/scene_{'abcdefghij'[index]}.png", labels > 0)
+
+    scenes(tmp_path / "data", 8, "png")
     untrained = [*TINY_FLAGS, "--config.model.pretrained=False", "--config.train.epochs=0"]
     cli("train", f"--data={tmp_path / 'data'}", f"--workdir={tmp_path / 'run'}", *untrained)
-    labelled_folder(tmp_path / "again", 10, "test/images/{}.png", "test/masks/{}.png")
+    scenes(tmp_path / "again/test", 10, "jpg")
     assert ms.evaluate(tmp_path / "run", tmp_path / "out", tmp_path / "again")["images"] == 10 - 6
 
 

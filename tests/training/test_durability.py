@@ -11,7 +11,7 @@ import kill_and_resume
 import numpy as np
 import pytest
 from etils import epath
-from helpers import model_settings, photograph, snapshot, tiny, two_discs
+from helpers import cli, deep_folder, model_settings, photograph, read_csv, snapshot, tiny, two_discs
 
 import microseg_jax as ms
 from microseg_jax.datasets import cache
@@ -128,6 +128,15 @@ def test_a_workdir_of_format_1_predicts_and_trains_on(tmp_path):
     before = Workdir(run).history()
     ms.train(tiny({"train.epochs": 4}), run)
     assert Workdir(run).history()[:-1] == before
+
+
+def test_a_workdir_of_0_2_0_keeps_its_split_and_intensity_and_trains_on_as_it_would_have(tmp_path):
+    run = shutil.copytree(STORED / "release_0_2_0", tmp_path / "run")
+    before, expected = SavedModel.load(run).spec, files.read_json(STORED / "release_0_2_0_continued.json")
+    cli("train", f"--workdir={run}", f"--data={deep_folder(tmp_path / 'data')}", "--config.train.epochs=2")
+    assert [row["image"] for row in read_csv(run / "per_image.csv")] == expected["test"]
+    assert SavedModel.load(run).spec.intensity == before.intensity == {"integer": [0, 4095]}
+    assert Workdir(run).history()[-1]["loss"] == pytest.approx(expected["loss"], rel=1e-3)
 
 
 def test_a_compact_model_of_format_2_predicts():

@@ -22,6 +22,8 @@ _RIM = 2  # Pixels.
 # Each link starts with this many pairs that say "apart", so that a few stray pairs merge nothing.
 _DOUBT = 2.0
 _TOGETHER = 0.5
+# A crumb, under a third of a neighbour's area, joins it on weaker evidence: tips and rims are where pairs are least sure.
+_CRUMB, _CRUMB_TOGETHER, _CRUMB_ROUNDS = 1 / 3, 0.25, 2
 
 
 def reach_of(offsets: Sequence[Offset]) -> int:
@@ -62,6 +64,7 @@ class Graph:
         self._offsets, self._reach = offsets, reach_of(offsets)
         self._bands: list[np.ndarray] = []
         self._links: list[sparse.coo_array] = []
+        self._areas = [np.zeros(1, np.int64)]  # Of the fragments, after the background's.
         self._count = 0
         self._window: np.ndarray  # The fragments around the rows whose affinities are `_waiting` to be read.
         self._waiting: np.ndarray
@@ -69,6 +72,7 @@ class Graph:
     def add(self, fragments: np.ndarray, affinities: np.ndarray) -> None:
         """The next band: fragments [rows,W], and affinities [rows,W,offsets]."""
         count = int(fragments.max())
+        self._areas.append(np.bincount(fragments.ravel())[1:])
         fragments = np.where(fragments > 0, fragments + self._count, 0)
         self._count += count
         if self._bands:
@@ -87,7 +91,7 @@ class Graph:
         one, other, sums = (
             np.concatenate(part) for part in zip(*((*x.coords, x.data) for x in self._links), strict=True)
         )
-        owners = _agglomerate(_summed(one, other, sums, self._count + 1))
+        owners = _agglomerate(_summed(one, other, sums, self._count + 1), np.concatenate(self._areas))
         numbers = np.unique(owners, return_inverse=True)[1].astype(np.int32)
         for band in self._bands:
             band[:] = renumber(band, numbers)
@@ -116,25 +120,48 @@ def _summed(one: np.ndarray, other: np.ndarray, sums: np.ndarray, nodes: int) ->
     return sparse.csr_array((sums[apart], places), shape=(nodes, nodes)).tocoo()
 
 
-def _agglomerate(links: sparse.coo_array) -> np.ndarray:
-    """Each fragment's owner, by average linkage: in each round, all that are each other's best match merge."""
-    nodes = links.shape[0]
-    owners = np.arange(nodes, dtype=np.int32)
-    while True:
-        strength = links.data.real / (links.data.imag + _DOUBT)
-        strong = np.flatnonzero(strength > _TOGETHER)
-        if not len(strong):
-            return owners
-        one, other = (end[strong] for end in links.coords)
-        # Chance breaks ties, since a row of equal links would merge one a round.
-        shuffled = np.random.default_rng(0).permutation(len(strong))
-        rank = np.empty(len(strong), np.int64)
-        rank[shuffled[np.argsort(strength[strong][shuffled], kind="stable")]] = np.arange(len(strong))
-        best = np.full(nodes, -1)
-        np.maximum.at(best, one, rank)
-        np.maximum.at(best, other, rank)
-        mutual = (best[one] == rank) & (best[other] == rank)
-        moved = np.arange(nodes, dtype=np.int32)
-        moved[other[mutual]] = one[mutual]
+def _agglomerate(links: sparse.coo_array, areas: np.ndarray) -> np.ndarray:
+    """Each fragment's owner, which is one of the fragments of its object."""
+    owners = np.arange(len(areas), dtype=np.int32)
+
+    def join(leaving: np.ndarray, joined: np.ndarray) -> None:
+        nonlocal owners, links
+        moved = np.arange(len(areas), dtype=np.int32)
+        moved[leaving] = joined
         owners = moved[owners]
-        links = _summed(moved[links.coords[0]], moved[links.coords[1]], links.data, nodes)
+        links = _summed(moved[links.coords[0]], moved[links.coords[1]], links.data, len(areas))
+
+    while len((pairs := _mutual_best(links))[0]):  # This is average linkage, many merges at a time.
+        join(*pairs)
+    for _ in range(_CRUMB_ROUNDS):
+        join(*_crumbs(links, np.bincount(owners, areas, len(areas))))
+    return owners
+
+
+def _strength(links: sparse.coo_array) -> np.ndarray:
+    return links.data.real / (links.data.imag + _DOUBT)
+
+
+def _mutual_best(links: sparse.coo_array) -> tuple[np.ndarray, np.ndarray]:
+    """The groups that belong together and are each other's best match."""
+    strength = _strength(links)
+    # Weakest first. Chance breaks ties, since a row of equal links would merge one a round.
+    strong = np.random.default_rng(0).permutation(np.flatnonzero(strength > _TOGETHER))
+    strong = strong[np.argsort(strength[strong], kind="stable")]
+    (one, other), rank = (end[strong] for end in links.coords), np.arange(len(strong))
+    best = np.full(links.shape[0], -1)
+    np.maximum.at(best, one, rank)
+    np.maximum.at(best, other, rank)
+    mutual = (best[one] == rank) & (best[other] == rank)
+    return other[mutual], one[mutual]
+
+
+def _crumbs(links: sparse.coo_array, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each crumb, and the larger group that it fits best."""
+    (one, other), strength = links.coords, _strength(links)
+    small, large = np.where(areas[one] < areas[other], (one, other), (other, one))
+    fitting = np.flatnonzero((strength > _CRUMB_TOGETHER) & (areas[small] < _CRUMB * areas[large]))
+    fitting = fitting[np.argsort(-strength[fitting], kind="stable")]
+    best = fitting[np.unique(small[fitting], return_index=True)[1]]
+    best = best[~np.isin(large[best], small[best])]  # One whose host moves now follows in the next round.
+    return small[best], large[best]

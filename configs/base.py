@@ -34,6 +34,7 @@ def get_config() -> ConfigDict:
         "options": {},  # The builder's own.
         "cache": "",  # For prepared data: a folder or a gs:// path instead of the user's cache.
         "fingerprint": "",  # Of the data that the run started with; filled in by `train`.
+        "stretch": False,  # Raise the contrast of dim 8-bit images, as is always done for deeper ones.
         "image_size": 256,  # *
         "tiles": False,  # * Crops of `image_size` instead of whole frames.
         "scale": 1.0,  # * Of the frames that tiles are cut from.

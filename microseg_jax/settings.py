@@ -62,6 +62,7 @@ class Data(Section):
     options: dict[str, Any]
     cache: Text
     fingerprint: Annotated[Text, Field(pattern=r"^[0-9a-f]*$")]  # It names a folder in the cache.
+    stretch: bool
     image_size: PositiveInt
     tiles: bool
     scale: PositiveFloat

@@ -14,6 +14,7 @@ from microseg_jax.formats import fixed_windows, levels
 
 Rule = Mapping[str, Any]  # The fields of a `Look`, or else `fixed_windows`.
 
+_STRETCH = "stretch"
 _BLANK_SPAN = 12  # In noise deviations. Noise alone spans about 5.
 _ONLY_NOISE = (7, 14)  # Detail, in noise deviations, that is surely noise and that is surely more.
 _LEAST_SPAN_LIMITS = (16, 200)  # Narrower makes snow of noise; wider flattens any picture noisier than the dataset's.
@@ -66,6 +67,16 @@ def settle(described: Sequence[Any]) -> Rule:
     return {name: round(float(value), 2) for name, value in dataclasses.asdict(settled).items()}
 
 
+def stretching(rule: Rule) -> Rule:
+    """The same rule, but dim 8-bit pictures are stretched as they are for display."""
+    look = _look(rule)
+    if look.high_grey - look.low_grey < _DISPLAY_SPAN:  # Deep pictures should then look as those will.
+        span = min(_DISPLAY_SPAN, _DISPLAY_GAIN * (look.high_grey - look.low_grey))
+        low = look.low_grey * (255 - span) / (255 - (look.high_grey - look.low_grey))
+        rule = {**rule, "low_grey": round(low, 2), "high_grey": round(low + span, 2)}
+    return {**rule, _STRETCH: True}
+
+
 def explain(rule: Rule) -> list[str]:
     """A note for the user, where a dataset has deep pictures."""
     look = _look(rule)
@@ -79,7 +90,7 @@ def to_rgb(pixels: np.ndarray, rule: Rule) -> np.ndarray:
     """[H,W] or [H,W,C] -> uint8 [H,W,3]. Two channels become red and green; a fourth is taken for alpha."""
     pixels = _colours(pixels)
     if pixels.dtype == np.uint8:
-        return _three_channels(pixels)
+        return _three_channels(_stretch(pixels) if rule.get(_STRETCH) else pixels)
     found = levels.measure(pixels)
     window = _window(pixels, found, _look(rule))
     if fixed := fixed_windows.stored(rule, pixels):

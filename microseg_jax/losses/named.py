@@ -28,4 +28,5 @@ OBJECTIVES = {
     "tvnet": around("structure"),
     "bce_dice": around("dice") | {"pixel": around("bce")["mask"]},
     "bce_pooled_dice": around("pooled_dice") | {"pixel": around("bce")["mask"]},
+    "structure_pooled_dice": around("pooled_dice") | {"pixel": around("structure")["mask"]},
 }

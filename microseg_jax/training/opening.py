@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from microseg_jax import config, trust
+from microseg_jax.formats import intensity
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.settings import Settings
@@ -63,15 +64,16 @@ def open_run(
 
     blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), experiment.variable_shapes)
     start = workdir.checkpoints.restore({"state": experiment.initial_state(blank), "best": blank})
+    rule = intensity.stretching(dataset.intensity) if settings.data.stretch else dataset.intensity
     if start:
         _check_resumable(workdir, start.progress, settings)
-        inherited, rule = workdir.inherited(), workdir.intensity(dataset.intensity)
+        inherited, rule = workdir.inherited(), workdir.intensity(rule)
     else:
         if not trust_code:  # An "auto" takes its value from the workdir.
             found = trust.fetches(config.as_dict(settings))
             trust.refuse(workdir.path / "config.json", found, named=config.as_dict(requested))
         start, saved = _first_checkpoint(workdir, experiment)
-        inherited, rule = saved.spec.trained_on if saved else (), dataset.intensity
+        inherited = saved.spec.trained_on if saved else ()
     trained_on = sorted({*dataset.marks["train"].values(), *inherited})
     spec = ModelSpec(settings, rule, trained_on, dataset.class_names)
     inputs.say_what_was_seen(dataset, inherited)

@@ -121,4 +121,4 @@ def shared_out(work: Callable[[int], Outcome], ours: Sequence[int], stop: Stop, 
 
 def _merit(tallies: Sequence[Tally]) -> float:
     summary = tally.summarise(tallies)
-    return (summary["dice"] + summary["panoptic_quality"]) / 2
+    return (summary["dice"] + summary["panoptic_quality"] + summary["object_ap"]) / 3

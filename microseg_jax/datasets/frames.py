@@ -1,12 +1,12 @@
 """A prepared dataset as its users see it: labelled frames, decoded on demand."""
 
 import dataclasses
-import io
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import imagecodecs
 import numpy as np
+import safetensors.numpy
 
 from microseg_jax.annotation import Annotation
 from microseg_jax.datasets import likeness
@@ -74,10 +74,10 @@ class Dataset:
 
 
 def encode_annotation(annotation: Annotation) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, **{name: array for name, array in vars(annotation).items() if array is not None})
-    return bytes(imagecodecs.zstd_encode(buffer.getvalue(), level=1))
+    # Not NumPy's own format, whose reader is not safe in threads on Python 3.11.
+    arrays = {name: np.ascontiguousarray(array) for name, array in vars(annotation).items() if array is not None}
+    return bytes(imagecodecs.zstd_encode(safetensors.numpy.save(arrays), level=1))
 
 
 def decode_annotation(content: bytes) -> Annotation:
-    return Annotation(**np.load(io.BytesIO(imagecodecs.zstd_decode(content))))
+    return Annotation(**safetensors.numpy.load(bytes(imagecodecs.zstd_decode(content))))

@@ -179,6 +179,7 @@ def one_step(changes, sample):
 SAMPLES = np.random.default_rng(0).integers([0] * 6 + [1], [255, 255, 255, 1, 3, 2, 2], (8, 32, 32, 7), np.uint8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "loss"), [("urnet", "urnet"), ("tvnet", "tvnet"), ("pyramid", "bce_pooled_dice")])
 def test_a_step_of_each_network_learns_objects_and_classes(name, loss):
     changes = {"model": {"name": name, "encoder": "resnet_tiny"}, "task": "objects", "loss": loss}

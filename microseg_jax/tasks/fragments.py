@@ -22,7 +22,7 @@ _RIM = 2  # Pixels.
 # Each link starts with this many pairs that say "apart", so that a few stray pairs merge nothing.
 _DOUBT = 2.0
 _TOGETHER = 0.5
-# A crumb, under a third of a neighbour's area, joins it on weaker evidence: tips and rims are where pairs are least sure.
+# A crumb, under a third of a neighbour's area, joins it on weaker evidence: pairs are least sure at tips and rims.
 _CRUMB, _CRUMB_TOGETHER, _CRUMB_ROUNDS = 1 / 3, 0.25, 2
 
 

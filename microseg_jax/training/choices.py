@@ -21,7 +21,7 @@ _LONG_BODY = 2.5  # Diameter over width. Such bodies cross each other, which lab
 _PASTED = 0.5
 _EPOCH_STEPS, _STEPS_AN_IMAGE, _OBJECTS_AN_IMAGE = 700, 30, 15  # At most.
 # Forward work that two cores train on in a few minutes. A clock would not repeat.
-_CPU_EPOCH_GMACS = {"masks": 2500, "objects": 4000}
+_CPU_EPOCH_GMACS = {"masks": 2500, "objects": 4500}
 
 
 def for_machine(settings: Settings) -> Settings:

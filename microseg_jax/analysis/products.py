@@ -91,7 +91,10 @@ class Products:
         self, record: Record, plane: Plane, before: PlaneRecord | None, edits: Edits, wanted: set[str]
     ) -> PlaneRecord:
         position, store = plane.position, self.folder.store
-        result = self.method.find(plane, self.method.pixel_size or plane.pixel_size)
+        try:
+            result = self.method.find(plane, self.method.pixel_size or plane.pixel_size)
+        except UserError as error:
+            raise UserError(f"{record.source}: {error}") from error
         numbers = list(range(1, result.annotation.count + 1))
         edits = edits if before else review.orphaned_files(self.folder, record, position, result)
         if before and edits and self.folder.has(before.found.labels):

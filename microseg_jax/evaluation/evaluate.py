@@ -1,5 +1,6 @@
 """Scores a model on labelled frames."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from microseg_jax.datasets import likeness
 from microseg_jax.datasets.frames import Dataset, Frame
 from microseg_jax.datasets.splits import SPLITS
 from microseg_jax.evaluation import score_files
-from microseg_jax.formats import intensity, view
+from microseg_jax.formats import intensity, listing, view
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.metrics.scores import ImageScore, score_image
@@ -184,10 +185,19 @@ def _settings_for(spec: ModelSpec, given: Mapping[str, Any]) -> Settings:
         return settings
     plain = config.load({})
     kept = trained.data.model_dump(include=_KEPT_FOR_OTHER_DATA)
+    if not _has_groups(Path(settings.data.path or settings.data.images), trained.data.group):
+        kept["group"] = ""
     if spec.class_names:
         kept["foreground"] = "classes"
     other = config.as_dict(trained) | {"data": plain.data.model_dump() | kept, "score": plain.score.model_dump()}
     return config.load(other, {"data": changes})
+
+
+def _has_groups(folder: Path, pattern: str) -> bool:
+    """Another laboratory's names need not follow the pattern that the model's own data was grouped by."""
+    if pattern in ("", "folder"):
+        return True
+    return any(re.search(pattern, path.relative_to(folder).as_posix()) for path in listing.list_folder(folder).images)
 
 
 def _is_same_dataset(trained: Data, given: Data) -> bool:

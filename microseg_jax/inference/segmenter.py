@@ -18,6 +18,7 @@ from microseg_jax.support.errors import UserError
 from microseg_jax.tasks.base import Maps
 
 _MAX_CHANNELS = 4  # RGB and alpha.
+_MAX_ENLARGED_PIXELS = 250_000_000  # Decoding takes about 20 bytes for each.
 
 
 class Segmenter:
@@ -74,6 +75,11 @@ class Segmenter:
         """The network's maps at its own scale, in bands of rows."""
         rgb, view = self.rgb(image), self.spec.view
         height, width = view.shape(*rgb.shape[:2])
+        if height * width > _MAX_ENLARGED_PIXELS:
+            raise UserError(
+                f"This model enlarges images {view.scale:g} times, so it takes at most "
+                f"{_MAX_ENLARGED_PIXELS / view.scale**2:,.0f} pixels. Cut this one into parts."
+            )
         for band in tiling.bands(self.backend, view(rgb), view.size):
             # A frame smaller than a tile was padded.
             yield {head: maps[:height, :width] for head, maps in band.items()}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from microseg_jax.evaluation import evaluate
+from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.metrics.comparison import paired_difference
 from microseg_jax.models import build, variables
@@ -26,12 +27,17 @@ _SHOWN_FRAMES = 5
 class Variant:
     name: str
     runs: dict[int, Workdir] = dataclasses.field(default_factory=dict)  # The seeds that finished.
+    requested: Settings | None = None  # For the first of those.
 
     @property
     def config(self) -> Settings:
-        config = next(iter(self.runs.values())).stored_config()
-        assert config
-        return config
+        """What the user asked for, with each "auto" as the run settled it. The workdir's own word is not taken."""
+        assert self.requested
+        return next(iter(self.runs.values())).resume(self.requested)
+
+    def segmenter(self) -> Segmenter:
+        saved = SavedModel.load(next(iter(self.runs.values())).path)
+        return Segmenter(SavedModel(dataclasses.replace(saved.spec, settings=self.config), saved.variables))
 
 
 def write(folder: files.PathLike, config: Settings, variants: Sequence[Variant], failures: Sequence[str]) -> None:
@@ -53,7 +59,7 @@ def write(folder: files.PathLike, config: Settings, variants: Sequence[Variant],
     frames = np.unique(np.linspace(0, dataset.size("validation") - 1, _SHOWN_FRAMES).astype(int)).tolist()
     examples = {}
     for variant in finished:
-        segmenter = Segmenter.load(next(iter(variant.runs.values())).path, trust_code=True)
+        segmenter = variant.segmenter()
         examples[variant.name] = [evaluate.example(segmenter, dataset.frame("validation", index)) for index in frames]
     page = sweep_report.render(config, dataset.credit, rows, split, baseline.name, curves, examples, failures)
     files.write(place / "report.html", page)

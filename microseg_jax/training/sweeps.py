@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+from etils import epath
 
 from microseg_jax import config as configuration
 from microseg_jax.settings import Settings
@@ -71,12 +72,14 @@ def sweep(config: configuration.Source, workdir: files.PathLike, trust_code: boo
                     workdir_of(name, seed).check_code(planned(name, seed))
 
         hosts.from_primary(open_root)
+        if hosts.from_primary(lambda: _lets_near_copies_part(root)):
+            base = configuration.load(base, {"data.near_copies_together": False})
         for seed in base.sweep.seeds:  # Seed by seed, so that an early look already compares like with like.
             for variant in variants:
                 place = workdir_of(variant.name, seed)
                 try:
                     _run(planned(variant.name, seed), place, root, fingerprints)
-                    variant.runs[seed] = place
+                    variant.runs[seed], variant.requested = place, variant.requested or planned(variant.name, seed)
                 except Exception as error:  # A user's own term or model may fail in any way.
                     cause = error if isinstance(error, UserError) else repr(error)
                     failures.append(f"{variant.name}, seed {seed}: {cause}")
@@ -86,6 +89,12 @@ def sweep(config: configuration.Source, workdir: files.PathLike, trust_code: boo
         console.say(table)
         raise UserError("\n- ".join(["Some runs failed; the summary holds the others:", *failures]))
     return table
+
+
+def _lets_near_copies_part(root: epath.Path) -> bool:
+    """As the runs of 0.2.0 did. Further seeds and variants must then share their split."""
+    stored = [Workdir(path.parent).stored_config() for path in root.glob("runs/*/seed*/config.json")]
+    return bool(stored) and not any(settings and settings.data.near_copies_together for settings in stored)
 
 
 def _own_files(root: files.PathLike) -> OwnFiles:

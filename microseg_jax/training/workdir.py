@@ -91,8 +91,10 @@ class Workdir:
 
     def intensity(self, fallback: Rule) -> Rule:
         """The rule that the run has trained with so far, whichever release began it."""
-        path = self.model / "config.json"
-        return files.read_json(path)["intensity"] if path.exists() else fallback
+        try:
+            return files.read_json(self.model / "config.json")["intensity"]
+        except (FileNotFoundError, KeyError, ValueError):  # The next checkpoint writes the model anew.
+            return fallback
 
     def inherited(self) -> Sequence[str]:
         """Digests of the images that the run's starting model was trained on."""

@@ -106,3 +106,9 @@ def test_evaluate_takes_a_channel_and_remembers_the_group(tmp_path):
     rows = read_csv(tmp_path / "out/per_image.csv")
     assert metrics(tmp_path / "out")["dice"] == 1
     assert len(rows) == 2 * len({row["image"].split("/")[1] for row in rows})
+
+
+def test_a_remembered_pattern_that_other_names_do_not_follow_is_dropped(tmp_path):
+    darkness_model({"data.group": r"(patient\d+)_"}).save(tmp_path / "model")
+    data = labelled_folder(tmp_path / "data", 2)
+    assert ms.evaluate(tmp_path / "model", tmp_path / "out", data, "all", trust_code=True)["images"] == 2

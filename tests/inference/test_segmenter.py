@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import microseg_jax as ms
+from microseg_jax.formats import intensity
 from microseg_jax.inference.saved_model import SavedModel
 
 TILED = ms.Segmenter(darkness_model())
@@ -71,3 +72,15 @@ def test_missing_damaged_and_newer_models_are_named(dark_finder, tmp_path):
     (tmp_path / "model/config.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ms.UserError, match=r"version 99.*Upgrade"):
         ms.Segmenter.load(tmp_path)
+
+
+def test_an_image_too_large_to_enlarge_is_refused():
+    with pytest.raises(ms.UserError, match="at most 25,000 pixels"):
+        ms.Segmenter(darkness_model({"data.scale": 100.0}))(np.zeros((200, 200), np.uint8))
+
+
+def test_a_model_that_stretches_sees_a_dim_image_as_a_bright_one():
+    dim = photograph(two_discs()) // 4
+    plain, stretching = (ms.Segmenter(darkness_model(intensity=rule)) for rule in ({}, intensity.stretching({})))
+    assert plain(dim).mask.all()
+    assert np.array_equal(stretching(dim).mask, two_discs() > 0)

@@ -7,16 +7,32 @@ import jax
 import numpy as np
 import optax
 import pytest
-from helpers import TINY_FLAGS, cli, labelled_folder, read_csv, refusal, save, snapshot, tiny, two_discs
+from helpers import (
+    TINY_FLAGS,
+    cli,
+    darkness_model,
+    labelled_folder,
+    read_csv,
+    refusal,
+    save,
+    snapshot,
+    tiny,
+    touching_pairs,
+    two_discs,
+)
+from microseg_jax.tfds_builders import prepare
+from scipy import ndimage
 
 import microseg_jax as ms
 from microseg_jax import config
+from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.models import variables
 from microseg_jax.models.layers import Conv
 from microseg_jax.support import files
 from microseg_jax.training import choices, lock, optimizer
 from microseg_jax.training.devices import Devices
 from microseg_jax.training.step import Experiment
+from microseg_jax.training.stopping import Stop
 from microseg_jax.training.validation import Validation
 from microseg_jax.training.workdir import Workdir
 
@@ -261,3 +277,19 @@ class Plain(nn.Module):
     @nn.compact
     def __call__(self, image):
         return {"logits": Conv(1, name="head")(nn.relu(Conv(self.width, name="encoder")(image)))}
+
+
+def test_validation_settles_the_threshold_and_the_smallest_object(tmp_path):
+    """The frames have a pale halo that is no part of the cells, and specks."""
+    for index in range(8):
+        truth = touching_pairs(index, (128, 128))[1] > 0
+        grey = np.where(truth, 60, np.where(ndimage.binary_dilation(truth, iterations=2), 110, 190)).astype(np.uint8)
+        grey[::32, ::32] = 60
+        save(tmp_path / f"images/{'abcdefgh'[index]}.png", grey)
+        save(tmp_path / f"masks/{'abcdefgh'[index]}.png", truth)
+    model = darkness_model({"data.path": tmp_path, "score.settle": True})
+    validation = Validation(prepare.prepare(model.spec.settings.data), model, Stop())
+    spec = validation.settled(model.variables)
+    assert spec.threshold == 0.7 and spec.min_area > 1
+    result = ms.Segmenter(SavedModel(spec, model.variables))(grey)
+    assert np.array_equal(result.mask, truth)

@@ -9,6 +9,7 @@ from helpers import TINY_FLAGS, cli, photograph, read_csv, save, snapshot, tiny,
 
 import microseg_jax as ms
 from microseg_jax.reporting import sweep_report
+from microseg_jax.support import files
 from microseg_jax.training import sources
 from microseg_jax.training.workdir import Workdir
 
@@ -104,3 +105,18 @@ def test_code_includes_the_users_modules_that_it_imports(tmp_path, monkeypatch):
         (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new))
         seen += sources.digests(tiny({"loss": f"{tmp_path}/mine.py:term"})).values()
     assert len(set(seen)) == 3
+
+
+def test_a_further_seed_shares_the_split_of_a_sweep_from_0_2_0_and_no_stored_model_runs_code(tmp_path):
+    def sweep(*seeds):
+        ms.sweep(tiny({"train.epochs": 0, "sweep": {"variants": [{"name": "a"}], "seeds": seeds}}), tmp_path)
+
+    sweep(0)
+    run = tmp_path / "runs/a/seed0"
+    stored, model = (files.read_json(path) for path in (run / "config.json", run / "model/config.json"))
+    del stored["data"]["near_copies_together"]
+    model["config"]["model"]["name"] = "absent.py:Network"
+    files.write_json(run / "config.json", stored)
+    files.write_json(run / "model/config.json", model)
+    sweep(0, 1)
+    assert not Workdir(tmp_path / "runs/a/seed1").stored_config().data.near_copies_together

@@ -1,39 +1,26 @@
-"""Scores a model on labelled frames."""
+"""The `evaluate` command: a saved model on labelled images."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from microseg_jax import config, trust
-from microseg_jax.analysis.result import Result
-from microseg_jax.annotation import Annotation
 from microseg_jax.datasets import likeness
-from microseg_jax.datasets.frames import Dataset, Frame
+from microseg_jax.datasets.frames import Dataset
 from microseg_jax.datasets.splits import SPLITS
 from microseg_jax.evaluation import score_files
-from microseg_jax.formats import intensity, listing, view
+from microseg_jax.evaluation.frame_scores import Place, Scored, score_frame, split_results
+from microseg_jax.formats import listing
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.inference.spec import ModelSpec
-from microseg_jax.metrics.scores import ImageScore, score_image
 from microseg_jax.reporting import run_report
-from microseg_jax.settings import Data, Score, Settings
+from microseg_jax.settings import Data, Settings
 from microseg_jax.support import console, files, threads
 from microseg_jax.support.errors import UserError
-from microseg_jax.tasks.base import Maps
 from microseg_jax.tfds_builders import prepare
 
-Place = tuple[str, int]  # A split, and a frame's index in it.
-
 _KEPT_FOR_OTHER_DATA = {"channel", "group", "split_seed", "image_size", "tiles", "scale"}
-_SHOWN = 4  # Of the best frames, and of the worst.
-
-
-class Scored(NamedTuple):
-    place: Place
-    score: ImageScore
 
 
 def evaluate(
@@ -71,9 +58,10 @@ def evaluate(
     """
     score_files.refuse_taken(out, score_files.REPORT)
     segmenter = Segmenter.load(model, trust_code, **options)
-    given = {"path": data, "images": images, "masks": masks, "foreground": foreground, "unlabelled": unlabelled}
-    given_too = {"channel": channel, "group": group}
-    settings = _settings_for(segmenter.spec, {k: v for k, v in (given | given_too).items() if v not in (None, "")})
+    named = {"path": data, "images": images, "masks": masks, "group": group}
+    reading = {"foreground": foreground, "unlabelled": unlabelled, "channel": channel}
+    given = {key: value for key, value in (named | reading).items() if value not in (None, "")}
+    settings = _settings_for(segmenter.spec, given)
     if not (trust_code or settings.data.path):
         trust.refuse(f"The model {model}", trust.fetches({"data": settings.data.model_dump()}))
     dataset = prepare.prepare(settings.data, whole=split == "all")
@@ -84,9 +72,8 @@ def evaluate(
     def score(place: Place) -> Scored | None:
         return score_frame(segmenter, dataset, place, settings.score)
 
-    scored = [
-        each for each in console.progress(threads.ordered_map(score, places), "Scoring", total=len(places)) if each
-    ]
+    outcomes = console.progress(threads.ordered_map(score, places), "Scoring", total=len(places))
+    scored = [each for each in outcomes if each]
     if not scored:
         raise UserError(f"The {split} split has no image to score. Pass --split=all to use every pair.")
     metrics = score_files.write(out, [each.score for each in scored], dataset.class_names)
@@ -94,72 +81,6 @@ def evaluate(
     score_files.write_report(out, run_report.render(settings, dataset.credit, results))
     console.say(f"{split.title()}: {score_files.headline(metrics)}. Scores and report are in {out}.")
     return metrics
-
-
-def compare(
-    segmenter: Segmenter, bands: Iterable[Maps], truth: Annotation, size: int, **changes: float
-) -> tuple[Result, Annotation]:
-    """The prediction and the truth at the size that they are scored at: a square of `size`, or with 0 their own."""
-    if not size:
-        return segmenter.decode(bands, truth.instances.shape, **changes), truth
-    min_area = changes.get("min_area", segmenter.options.min_area) * size**2 / truth.instances.size
-    result = segmenter.decode(bands, (size, size), **changes | {"min_area": min_area})
-    return result, _resized(truth, (size, size), segmenter.separates_objects)
-
-
-def score_frame(segmenter: Segmenter, dataset: Dataset, place: Place, settings: Score) -> Scored | None:
-    frame = dataset.frame(*place)
-    if not (settings.empty_frames or frame.annotation.count):
-        return None
-    result, truth = compare(segmenter, segmenter.maps(frame.pixels), frame.annotation, settings.size)
-    found = _with_classes_as(dataset.class_names, result)
-    return Scored(place, score_image(frame.name, found, truth, result.probability, frame.category, settings.stacked))
-
-
-def split_results(
-    segmenter: Segmenter, dataset: Dataset, split: str, scored: Sequence[Scored], metrics: dict[str, float]
-) -> run_report.Results:
-    """What the report shows of a split: its scores, and its best and worst frames."""
-
-    def merit(each: Scored) -> tuple[float, str]:
-        pixels, objects = each.score.tally
-        return objects.panoptic_quality() if segmenter.separates_objects else pixels.scores()["dice"], each.score.name
-
-    def examples(chosen: Sequence[Scored]) -> list[run_report.Example]:
-        return [example(segmenter, dataset.frame(*each.place)) for each in chosen]
-
-    ranked = sorted(scored, key=merit)
-    worst = ranked[: min(_SHOWN, (len(ranked) + 1) // 2)]
-    best = [each for each in reversed(ranked[len(worst) :]) if each.score.tally.objects.true][:_SHOWN]
-    scores = [each.score for each in scored]
-    return run_report.Results(
-        split, metrics, scores, dataset.class_names, vars(segmenter.options), examples(best), examples(worst)
-    )
-
-
-def example(segmenter: Segmenter, frame: Frame) -> run_report.Example:
-    result, rgb = segmenter(frame.pixels), intensity.for_display(frame.pixels)
-    return run_report.Example.draw(frame.name, rgb, frame.annotation, result.annotation, result.uncertainty)
-
-
-def _resized(truth: Annotation, shape: tuple[int, int], separate: bool) -> Annotation:
-    mask = view.resize(truth.mask, shape)
-    known = None if truth.known is None else view.resize_nearest(truth.known, shape)
-    if known is not None:
-        mask &= known
-    if not separate and truth.classes is None:
-        return Annotation.of_mask(mask, known)
-    instances = view.resize_instances(truth.instances, shape) * mask
-    return Annotation(instances, truth.classes, known).crop(slice(None), slice(None))
-
-
-def _with_classes_as(class_names: Sequence[str], result: Result) -> Annotation:
-    """Another folder may hold other classes than the model's. One that it lacks is numbered past its own."""
-    found = result.annotation
-    if found.classes is None:
-        return found
-    names = list(dict.fromkeys([*class_names, *result.class_names]))
-    return Annotation(found.instances, np.array([names.index(name) for name in result.class_names])[found.classes])
 
 
 def _unseen_places(dataset: Dataset, split: str, trained_on: Sequence[str]) -> list[Place]:

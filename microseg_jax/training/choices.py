@@ -36,27 +36,29 @@ def for_data(settings: Settings, dataset: Dataset) -> Settings:
     """Settles all the rest, and prints the outcome."""
     if not settings.automatic:
         return settings
-    sizes, separate = dataset.objects, dataset.separates_objects and registry.takes_heads(settings.model)
+    sizes = dataset.objects
+    separate = dataset.separates_objects and registry.takes_heads(settings.model)
     settings = _settle(settings, {"task": "objects" if separate else "masks"})
-    scale = _scale(sizes, settings.task)
-    shrunk = sizes.share * for_machine(settings).data.image_size
-    # A scale applies to tiles alone, so giving one asks for them.
-    tiles = settings.data.scale != 1 or shrunk < min(_SMALLEST_OBJECT, sizes.diameter * scale)
-    settings = _settle(settings, {"data.tiles": tiles})
     crosses = settings.task == "objects" and sizes.diameter > _LONG_BODY * sizes.width
-    settings = _settle(
-        settings, {"data.scale": scale if settings.data.tiles else 1.0, "augment.paste": _PASTED if crosses else 0.0}
-    )
-    settings = for_machine(settings)
-
+    settings = _settle(settings, {"augment.paste": _PASTED if crosses else 0.0})
+    settings = for_machine(_with_view(settings, sizes))
     network = models.build(settings.model)
+    settings = _settle(settings, {"train.steps_per_epoch": _steps(settings, network, dataset)})
     has_imagenet = hasattr(network, "encoder") and bool(network.encoder.imagenet)
     start = saved_model.BUNDLED if settings.model.encoder == saved_model.BUNDLED_ENCODER else has_imagenet
-    settings = _settle(
-        settings, {"train.steps_per_epoch": _steps(settings, network, dataset), "model.pretrained": start}
-    )
+    settings = _settle(settings, {"model.pretrained": start})
     console.say(_described(settings, sizes))
     return settings
+
+
+def _with_view(settings: Settings, sizes: ObjectSizes) -> Settings:
+    """Whole frames where they show the objects well enough, and otherwise tiles."""
+    scale = _scale(sizes, settings.task)
+    in_whole_frame = sizes.share * for_machine(settings).data.image_size
+    too_small = in_whole_frame < min(_SMALLEST_OBJECT, sizes.diameter * scale)
+    scale_is_given = settings.data.scale != 1  # It applies to tiles alone, so giving one asks for them.
+    settings = _settle(settings, {"data.tiles": scale_is_given or too_small})
+    return _settle(settings, {"data.scale": scale if settings.data.tiles else 1.0})
 
 
 def _scale(sizes: ObjectSizes, task: str) -> float:
@@ -64,7 +66,7 @@ def _scale(sizes: ObjectSizes, task: str) -> float:
     diameter = min(sizes.diameter, _ROOMY_OBJECT)
     if task == "objects":  # The lines between neighbours need room too.
         diameter = max(diameter, _SMALLEST_OBJECT)
-    scale = min(max(diameter / sizes.diameter, min(_NARROWEST / sizes.width, _MAX_SCALE)), _MAX_SCALE)
+    scale = min(max(diameter / sizes.diameter, _NARROWEST / sizes.width), _MAX_SCALE)
     return 1.0 if 1 < scale < _WORTH_ENLARGING else round(scale, 2)
 
 

@@ -2,16 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
 
 import jax
 
 from microseg_jax import config as configuration
 from microseg_jax.datasets.frames import Dataset
-from microseg_jax.evaluation import evaluate, score_files
+from microseg_jax.evaluation import frame_scores, score_files
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.segmenter import Segmenter
-from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.reporting import run_report
 from microseg_jax.support import allocator, console, files
 from microseg_jax.support.errors import UserError
@@ -78,23 +76,23 @@ def _train(
         workdir.checkpoints.save(checkpoint, afterwards=lambda: model.save(workdir.model))
 
     store, settings = inputs.open_store(plan.spec.settings, dataset), plan.spec.settings.train
-    log: Callable[[list[dict[str, float]]], None] = lambda history: None  # noqa: E731
     with contextlib.ExitStack() as closing:
         closing.callback(workdir.checkpoints.wait)
-        if hosts.is_primary():
-            log = closing.enter_context(contextlib.closing(Logs(workdir.path))).update
-            log(plan.start.progress.history)
+        logs = closing.enter_context(contextlib.closing(Logs(workdir.path))) if hosts.is_primary() else None
+        if logs:
+            logs.update(plan.start.progress.history)
             console.say(
                 f"Training on {len(store)} images for {settings.epochs} epochs of "
                 f"{steps_per_epoch(settings, len(store))} steps, on {jax.device_count()} x "
                 f"{jax.devices()[0].device_kind}. The first step waits for compilation."
             )
+        log = logs.update if logs else lambda history: None
         return Loop(experiment, store, validation, plan.start, stop, save, log).run()
 
 
 def _save_settled(model: SavedModel, workdir: Workdir) -> None:
-    spec: ModelSpec = model.spec
     model.save(workdir.model)
+    spec = model.spec
     console.say(f"Settled on validation: threshold {spec.threshold}, smallest object {spec.min_area} pixels.")
 
 
@@ -105,8 +103,8 @@ def _score(model: SavedModel, dataset: Dataset, progress: Progress, workdir: Wor
     for split in dict.fromkeys(["validation", shown] if settings.score.validation else [shown]):
         ours = range(jax.process_index(), dataset.size(split), jax.process_count())
 
-        def score(index: int, split: str = split) -> evaluate.Scored | None:
-            return evaluate.score_frame(segmenter, dataset, (split, index), settings.score)
+        def score(index: int, split: str = split) -> frame_scores.Scored | None:
+            return frame_scores.score_frame(segmenter, dataset, (split, index), settings.score)
 
         scored = [each for each in shared_out(score, ours, stop, f"Scoring {split}") if each]
         if not scored:
@@ -115,6 +113,6 @@ def _score(model: SavedModel, dataset: Dataset, progress: Progress, workdir: Wor
             scores = [each.score for each in scored]
             metrics = score_files.write(workdir.scores(split), scores, model.spec.class_names, flag="--workdir")
     if hosts.is_primary():
-        results = evaluate.split_results(segmenter, dataset, shown, scored, metrics)
+        results = frame_scores.split_results(segmenter, dataset, shown, scored, metrics)
         page = run_report.render(settings, dataset.credit, results, **vars(progress))
         score_files.write_report(workdir.path, page, flag="--workdir")

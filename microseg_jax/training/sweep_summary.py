@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from microseg_jax.evaluation import evaluate
+from microseg_jax.evaluation import frame_scores
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.metrics.comparison import paired_difference
@@ -60,7 +60,9 @@ def write(folder: files.PathLike, config: Settings, variants: Sequence[Variant],
     examples = {}
     for variant in finished:
         segmenter = variant.segmenter()
-        examples[variant.name] = [evaluate.example(segmenter, dataset.frame("validation", index)) for index in frames]
+        examples[variant.name] = [
+            frame_scores.example(segmenter, dataset.frame("validation", index)) for index in frames
+        ]
     page = sweep_report.render(config, dataset.credit, rows, split, baseline.name, curves, examples, failures)
     files.write(place / "report.html", page)
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from microseg_jax.datasets.frames import Dataset, Frame
-from microseg_jax.evaluation.evaluate import compare
+from microseg_jax.evaluation.frame_scores import compare
 from microseg_jax.inference import tiling
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.segmenter import Segmenter

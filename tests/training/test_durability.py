@@ -15,7 +15,7 @@ from helpers import cli, deep_folder, model_settings, photograph, read_csv, snap
 
 import microseg_jax as ms
 from microseg_jax.datasets import cache
-from microseg_jax.evaluation import evaluate
+from microseg_jax.evaluation import frame_scores
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.models import variables
 from microseg_jax.support import files
@@ -52,7 +52,7 @@ def test_killed_at_random_a_run_ends_bit_identical(tmp_path):
 
 @pytest.mark.parametrize(
     ("owner", "name", "call", "number"),
-    [(Validation, "scores", 2, signal.SIGINT), (evaluate, "score_frame", 1, signal.SIGTERM)],
+    [(Validation, "scores", 2, signal.SIGINT), (frame_scores, "score_frame", 1, signal.SIGTERM)],
 )
 def test_a_signal_during_evaluation_saves_and_leaves(owner, name, call, number, trained, tmp_path, monkeypatch):
     signal_at(monkeypatch, owner, name, call, number)

@@ -26,7 +26,7 @@ BUILDERS: dict[str, type[Builder]] = {
     "synthetic": Synthetic,
     "tvmi3k": Tvmi3k,
 }
-_RECORDS_VERSION = 5  # Part of the cache key, and not of the fingerprint that workdirs store.
+_RECORDS_VERSION = 6  # Part of the cache key, and not of the fingerprint that workdirs store.
 _DEFINING = ("name", "foreground", "channel", "group", "split_seed")
 
 tfds.disable_progress_bar()

@@ -16,16 +16,20 @@ class ObjectSizes(NamedTuple):
     share: float = 0  # The diameter, as a share of the frame's side.
     width: float = 0  # In pixels, of the largest disc inside.
     in_a_frame: float = 0  # How many there are.
+    least_area: float = 0  # In pixels, of the frame's smallest object.
 
 
 def typical(annotation: Annotation) -> ObjectSizes | None:
     """The medians over a frame's objects, if it has any."""
     if not annotation.count:
         return None
-    diameter = float(np.median(2 * np.sqrt(annotation.areas() / math.pi)))
+    areas = annotation.areas()
+    diameter = float(np.median(2 * np.sqrt(areas / math.pi)))
     boxes = list(enumerate(ndimage.find_objects(annotation.instances), start=1))
     bodies = (
         annotation.instances[box] == number for number, box in boxes[:: math.ceil(len(boxes) / _MEASURED_OBJECTS)]
     )
     width = np.median([2 * ndimage.distance_transform_edt(np.pad(body, 1)).max() for body in bodies])
-    return ObjectSizes(diameter, diameter / math.sqrt(annotation.instances.size), float(width), annotation.count)
+    return ObjectSizes(
+        diameter, diameter / math.sqrt(annotation.instances.size), float(width), annotation.count, float(areas.min())
+    )

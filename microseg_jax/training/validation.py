@@ -27,7 +27,8 @@ Outcome = TypeVar("Outcome")
 _MAX_TILES = 1024  # Of one validation, where frames are tiled.
 _THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7)
 # As shares of the typical object's area. Larger ones would drop buds, and cells that the frame cuts.
-_MIN_AREAS, _USUAL_MIN_AREA = (0, 1 / 256, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4), 1 / 32
+_MIN_AREAS = (0, 1 / 256, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)
+_SPECK = 1 / 32
 _TIE = 0.002  # A smaller gain is no reason to leave the usual value.
 _LOGGED = ("dice", "precision", "recall", "object_f1", "object_ap", "panoptic_quality", "count_bias")
 
@@ -41,9 +42,11 @@ class Validation:
 
     def __init__(self, dataset: Dataset, model: SavedModel, stop: Stop) -> None:
         self._dataset, self._stop, self._spec = dataset, stop, model.spec
-        self._typical_area = math.pi * dataset.objects.diameter**2 / 4
-        usual = self._area(_USUAL_MIN_AREA) if model.spec.settings.score.settle else 0
-        self._segmenter = Segmenter(model, min_area=usual)
+        typical_area = math.pi * dataset.objects.diameter**2 / 4
+        self._min_areas = [round(share * typical_area) for share in _MIN_AREAS]
+        # A few validation frames may show no speck, so the training labels say what is too small to be an object.
+        usual = np.clip(dataset.objects.least_area / 2, _SPECK * typical_area, self._min_areas[-1])
+        self._segmenter = Segmenter(model, min_area=round(usual) if model.spec.settings.score.settle else 0)
         self._indices = self._chosen()[jax.process_index() :: jax.process_count()]
 
     def scores(self, variables: Variables) -> dict[str, float]:
@@ -56,7 +59,7 @@ class Validation:
 
     def settled(self, variables: Variables) -> ModelSpec:
         """The spec with the threshold and the smallest object that give the best outlines and objects."""
-        choices = {"threshold": _THRESHOLDS, "min_area": [self._area(share) for share in _MIN_AREAS]}
+        choices = {"threshold": _THRESHOLDS, "min_area": self._min_areas}
         trials = [{name: value} for name, values in choices.items() for value in values]
         merits = (_merit(tallies) for tallies in zip(*self._tallies(variables, trials), strict=True))
         best = {}
@@ -66,9 +69,6 @@ class Validation:
             tied = [value for value in values if merit[value] >= max(merit.values()) - _TIE]
             best[name] = min(tied, key=lambda value: abs(value - usual))
         return dataclasses.replace(self._spec, threshold=best["threshold"], min_area=best["min_area"])
-
-    def _area(self, share: float) -> float:
-        return round(share * self._typical_area)
 
     def _tallies(self, variables: Variables, trials: Sequence[Mapping[str, float]]) -> list[list[Tally]]:
         """For each frame, a tally for each change to the options."""

@@ -10,10 +10,12 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from microseg_jax.formats.view import resize
+from microseg_jax.formats.view import resize, resize_nearest
 
 _THUMBNAIL = 384
 _BAND_ROWS = 64  # Outlined at once, so that a huge frame needs no copies of its size.
+# A crowd of objects too small for their numbers is drawn larger.
+_CROWD, _ROOM_FOR_A_NUMBER, _MAX_ZOOM, _MAX_ZOOMED_PIXELS = 20, 32, 4, 16_000_000
 _OUTLINE = (255, 214, 0)
 _AGREED, _EXTRA, _MISSED = (0, 158, 115), (230, 97, 0), (0, 90, 255)  # Told apart with any colour vision.
 
@@ -45,6 +47,10 @@ def outlined(rgb: np.ndarray, labels: np.ndarray, captions: Sequence[tuple[int, 
     # Lines and digits grow with the image, but not so far that they bury small objects.
     object_side = math.sqrt(np.count_nonzero(labels) / max(len(captions), 1))
     reach = 1 + min(min(labels.shape) // 500, int(object_side) // 30, 3)
+    if len(captions) >= _CROWD and (zoom := _zoom(object_side, labels.size)) > 1:
+        shape = zoom * labels.shape[0], zoom * labels.shape[1]
+        rgb, labels = resize(rgb, shape), resize_nearest(labels, shape)
+        captions = [(number, zoom * (x + 0.5), zoom * (y + 0.5)) for number, x, y in captions]
     image = Image.fromarray(rgb)
     for top in range(0, len(labels), _BAND_ROWS):
         above = min(top, reach)
@@ -60,6 +66,10 @@ def outlined(rgb: np.ndarray, labels: np.ndarray, captions: Sequence[tuple[int, 
             image.paste(stamp, (left, top), stamp)
             left += stamp.width - 2
     return image
+
+
+def _zoom(object_side: float, pixels: int) -> int:
+    return int(min(_ROOM_FOR_A_NUMBER / object_side, _MAX_ZOOM, math.sqrt(_MAX_ZOOMED_PIXELS / pixels)))
 
 
 def _edges(labels: np.ndarray, reach: int) -> np.ndarray:

@@ -122,3 +122,12 @@ def test_an_overlay_parts_touching_objects_and_numbers_each_on_itself():
     )
     assert (picture[65, 29:31] == (255, 214, 0)).all()
     assert set(labels[picture[..., 2] > 128]) == {1, 2}
+
+
+def test_a_crowd_of_tiny_objects_is_drawn_large_enough_for_its_numbers():
+    labels = np.arange(1, 31, dtype=np.int32).reshape(5, 6).repeat(8, 0).repeat(8, 1)
+    drawn = exports.overlay(
+        np.zeros((40, 48, 3), np.uint8), Result(Annotation(labels), labels / 30), list(range(1, 31))
+    )
+    assert drawn.size == (192, 160)
+    assert (np.asarray(drawn).min(-1) > 100).mean() < 0.1

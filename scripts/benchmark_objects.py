@@ -19,9 +19,14 @@ BLOCK, CELLS, RADIUS = 100, ((20, 22), (26, 47), (22, 73), (72, 25), (78, 50), (
 def main() -> None:
     task = Objects()
     distance, nearest = spatial.KDTree(CELLS).query(np.indices((BLOCK, BLOCK)).transpose(1, 2, 0))
-    instances = ((nearest + 1) * (distance <= RADIUS))[None]
+    cells = (nearest + 1) * (distance <= RADIUS)
+    # The middle one of nine blocks, so that pairs across its edges are right too.
+    instances = np.block(
+        [[(cells + len(CELLS) * (3 * row + column)) * (cells > 0) for column in range(3)] for row in range(3)]
+    )[None]
     targets = task.targets(Labels(instances, instances, instances >= 0))
-    block = {"logits": targets["mask"][0], "affinities": np.abs(targets["affinities"][0])}
+    middle = np.s_[0, BLOCK:-BLOCK, BLOCK:-BLOCK]
+    block = {"logits": targets["mask"][middle], "affinities": np.abs(targets["affinities"][middle])}
     for across in (25, 50, 100):
         band = {head: np.tile(maps, (1, across, 1)) for head, maps in block.items()}
         began = time.perf_counter()

@@ -139,6 +139,19 @@ def test_a_workdir_of_0_2_0_keeps_its_split_and_intensity_and_trains_on_as_it_wo
     assert Workdir(run).history()[-1]["loss"] == pytest.approx(expected["loss"], rel=1e-3)
 
 
+@pytest.mark.slow
+def test_a_workdir_of_objects_in_format_3_predicts_and_trains_on(tmp_path):
+    run, expected = (
+        shutil.copytree(STORED / "format_3", tmp_path / "run"),
+        files.read_json(STORED / "format_3_result.json"),
+    )
+    result = ms.Segmenter.load(run)(photograph(two_discs()))
+    np.testing.assert_allclose(result.probability[::8, ::8], expected["probability"], atol=1e-4)
+    assert len(result.objects) == expected["objects"]
+    cli("train", f"--workdir={run}", "--config.train.epochs=2")
+    assert [line["step"] for line in Workdir(run).history()] == [70, 140]
+
+
 def test_a_compact_model_of_format_2_predicts():
     probability = ms.Segmenter.load(STORED / "format_2")(photograph(two_discs())).probability
     np.testing.assert_allclose(probability[::8, ::8], files.read_json(STORED / "format_1_probability.json"), atol=0.02)

@@ -68,6 +68,7 @@ def get_config() -> ConfigDict:
         "optimizer_options": {},  # Its arguments, such as {"b2": 0.99}.
         "learning_rate": 5e-5,
         "encoder_rate": 1.0,  # * The encoder's share of the learning rate.
+        "frozen": [],  # * Patterns of the weights that stay as they start, such as ["encoder/*"].
         "schedule": "staircase",  # Times `decay` every `decay_epochs`; or "cosine".
         "decay": 0.99,
         "decay_epochs": 1,

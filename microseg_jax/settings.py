@@ -120,6 +120,7 @@ class Train(Section):
     optimizer_options: dict[str, Any]
     learning_rate: PositiveFloat
     encoder_rate: NonNegativeFloat
+    frozen: tuple[str, ...]
     schedule: Literal["staircase", "cosine"]
     decay: NonNegativeFloat
     decay_epochs: PositiveInt

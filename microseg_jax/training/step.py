@@ -24,7 +24,7 @@ from microseg_jax.settings import Settings
 from microseg_jax.support import runtime
 from microseg_jax.tasks import registry
 from microseg_jax.tasks.base import Labels, Task
-from microseg_jax.training import optimizer
+from microseg_jax.training import freezing, optimizer
 from microseg_jax.training.devices import Devices
 
 State = dict[str, Any]  # "variables", "optimizer", perhaps "average", and "key", from which all chance derives.
@@ -53,6 +53,7 @@ class Experiment:
         network = models.build(settings.model, task.heads)
         outputs, shapes = variables.shapes(network, size)
         check_heads(outputs, task.heads, (size, size))
+        freezing.check(shapes["params"], settings.train.frozen)
         optimizer.check(settings.train, shapes["params"])
         sample = jax.ShapeDtypeStruct((1, size, size, samples.CHANNELS), jnp.uint8)
         seen = jax.eval_shape(lambda x: Augmented(*samples.unpack(x), source=x), sample)
@@ -64,7 +65,7 @@ class Experiment:
 
     def initial_state(self, start: Variables) -> State:
         """On the host."""
-        moments = jax.device_get(jax.jit(optimizer.build(self.settings.train, 1).init)(start["params"]))
+        moments = jax.device_get(jax.jit(optimizer.build(self.settings.train, 1).init)(self._learning(start)))
         state = {"variables": start, "optimizer": moments, "key": np.array([0, self.settings.seed], np.uint32)}
         return state | {"average": start} if self.settings.train.average else state
 
@@ -91,10 +92,11 @@ class Experiment:
             if self.settings.data.hard_share:
                 report["false_alarms"] = self.devices.spread(false_alarms)
             gradients, statistics, report = self.devices.mean((gradients, statistics, report))
-            params = state["variables"]["params"]
+            params = self._learning(state["variables"])
             updates, moments = chain.update(gradients, state["optimizer"], params)
             moved = {"params": optax.apply_updates(params, updates), "batch_stats": statistics}
             report["finite"] = jnp.isfinite(optax.tree.sum(moved))
+            moved["params"] = freezing.updated(state["variables"]["params"], moved["params"])
             state = state | {"variables": moved, "optimizer": moments}
             if settings.average:
                 # Early on it forgets faster, or the first weights would linger.
@@ -106,14 +108,18 @@ class Experiment:
             self.devices.map_step(step), donate_argnums=0, cuda_graphs=self.settings.cuda_graphs
         )
 
+    def _learning(self, weights: Variables) -> freezing.Params:
+        return freezing.learning(weights["params"], self.settings.train.frozen)
+
     def _gradients(self, weights: Variables, seen: Augmented, keys: Array, progress: Array) -> tuple[Any, ...]:
         """The gradients, BatchNorm's new statistics, the loss terms, and each sample's worst false alarm."""
 
         @functools.partial(jax.grad, has_aux=True)
-        def loss(params: Any, statistics: Any, seen: Augmented, keys: Array) -> tuple[Array, Any]:
+        def loss(learning: Any, statistics: Any, seen: Augmented, keys: Array) -> tuple[Array, Any]:
             images = normalize(seen.image, runtime.compute_dtype(self.settings.activations))
             # Linen draws from "params" for any stream that it is not given, so "dropout" and all others work.
             rngs = {"params": jax.random.fold_in(keys[0], _NETWORK_STREAM)}
+            params = freezing.updated(weights["params"], learning)
             outputs, changed = self.network.apply(
                 {"params": params, "batch_stats": statistics}, images, mutable="batch_stats", rngs=rngs
             )
@@ -121,18 +127,18 @@ class Experiment:
             found = changed.get("batch_stats", {}), terms, _worst_false_alarm(outputs["logits"], seen)
             return jnp.stack(list(terms.values())).sum(), found
 
-        parts = self.settings.train.accumulate
+        learning, parts = self._learning(weights), self.settings.train.accumulate
         if parts == 1:
-            gradients, found = loss(weights["params"], weights["batch_stats"], seen, keys)
+            gradients, found = loss(learning, weights["batch_stats"], seen, keys)
             return gradients, *found
 
         def add_part(carry: tuple[Any, Any], part: tuple[Augmented, Array]) -> tuple[tuple[Any, Any], Any]:
-            gradients, (statistics, *found) = loss(weights["params"], carry[1], *part)
+            gradients, (statistics, *found) = loss(learning, carry[1], *part)
             return (optax.tree.add_scale(carry[0], 1 / parts, gradients), statistics), found
 
         # Every part takes rows from every device, so that no data moves between them.
         split = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), (seen, keys))
-        start = optax.tree.zeros_like(weights["params"]), weights["batch_stats"]
+        start = optax.tree.zeros_like(learning), weights["batch_stats"]
         # On a CPU, XLA takes twenty times as long for a convolution's gradient inside a loop.
         (gradients, statistics), (terms, alarms) = jax.lax.scan(add_part, start, split, unroll=runtime.on_cpu())
         return gradients, statistics, jax.tree.map(jnp.mean, terms), alarms.swapaxes(0, 1).reshape(-1, 3)

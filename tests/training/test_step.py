@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict
 from helpers import TINY_FLAGS, photograph, two_discs
 from scipy import ndimage
 
@@ -86,11 +87,25 @@ def test_two_steps_are_those_of_the_named_optimiser(train, expected):
         ({"optimizer": "adamm"}, "Did you mean 'adam"),
         ({"optimizer_options.momentun": 1}, "momentum"),
         ({"optimizer": "lbfgs"}, "cannot take a step"),
+        ({"frozen": ["encoder/*"]}, "matches no weight"),
+        ({"frozen": ["*"]}, "nothing would be learned"),
     ],
 )
 def test_an_optimiser_that_cannot_work_is_refused(train, words):
     with pytest.raises(UserError, match=words):
         stepped({"train": train}, ())
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_frozen_weights_stay_and_the_others_learn_as_before(accumulate):
+    unet = {"model": {"name": "unet", "width": 4, "levels": 2}, "train": {"weight_decay": 1, "accumulate": accumulate}}
+    experiment, [(free, _)] = stepped(unet)
+    start = flatten_dict(variables.initialize(experiment.network, 32, 0)["params"], sep="/")
+    _, [(state, _)] = stepped(unet | {"train.frozen": ["*/kernel"]})
+    unfrozen = flatten_dict(free["variables"]["params"], sep="/")
+    for path, found in flatten_dict(state["variables"]["params"], sep="/").items():
+        assert found == pytest.approx((start if path.endswith("kernel") else unfrozen)[path], abs=1e-6)
+    assert jax.tree.structure(state["variables"]) == jax.tree.structure(free["variables"])
 
 
 def test_the_average_is_what_is_validated():

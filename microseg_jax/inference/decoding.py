@@ -64,7 +64,7 @@ def decode(spec: ModelSpec, scans: Iterable[Scan], shape: tuple[int, ...], optio
         found = objects_in(spec, scan, shape, options, evidence.add)
         ratings = confidence.of(evidence.signs(found.annotation, scan.size))
         # A doubtful object of the prevailing size is more often badly outlined than false.
-        is_typical = (scan.size.support == 1) & (found.annotation.diameters() > _TYPICAL * scan.size.diameter)
+        is_typical = scan.size.prevails & (found.annotation.diameters() > _TYPICAL * scan.size.diameter)
         wanted = ratings >= (options.min_confidence or 0)
         # That holds while most of its kind are sound. Otherwise they are the texture of something else.
         if 2 * np.count_nonzero(ratings[is_typical] >= _SOUND) >= np.count_nonzero(is_typical) - _FEW_OBJECTS:

@@ -31,7 +31,7 @@ _GRAIN = 6  # Pixels. Beside larger objects, what is no wider than this is textu
 
 class Size(NamedTuple):
     diameter: float  # In the image's pixels.
-    support: float = 1  # Its votes, as a share of the prevailing size's.
+    prevails: bool = True  # No other size has more votes.
 
 
 def find(backend: Backend, rgb: np.ndarray, tile: int) -> list[Size]:
@@ -96,5 +96,5 @@ def _peaks(votes: np.ndarray, pixels: int) -> list[Size]:
         needed = _SUPPORT_OF_COSTLY if pixels * view.zoom_for(diameters[top]) ** 2 > _MANY_PIXELS else _SUPPORT
         if votes[top] >= needed * votes.max() and all(abs(top - other) >= _APART_BINS for other in chosen):
             chosen.append(top)
-    sizes = [Size(float(diameters[top]), float(votes[top] / votes.max())) for top in chosen[:_MOST_SIZES]]
+    sizes = [Size(float(diameters[top]), prevails=bool(top == chosen[0])) for top in chosen[:_MOST_SIZES]]
     return [*sizes[:1], *(size for size in sizes[1:] if size.diameter > _GRAIN)]

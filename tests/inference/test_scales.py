@@ -25,7 +25,8 @@ def perfect(tiles):
         found = Annotation.of_mask(tile.mean(-1) < 125)
         instances, diameters = found.instances[None], np.append(0, found.diameters())[found.instances][None]
         targets = TASK.targets(Labels(instances, instances, instances >= 0, diameters))
-        maps = {"logits": targets["mask"], "affinities": targets["affinities"] != 0}
+        sureness = np.where(diameters < 6, 0.8, 1)[..., None]  # No network is sure of a few pixels.
+        maps = {"logits": targets["mask"] * sureness, "affinities": targets["affinities"] != 0}
         maps["sizes"] = special.expit(np.nan_to_num(targets["sizes"]))
         yield {name: values[0].astype(np.float32) for name, values in maps.items()}
 
@@ -57,9 +58,7 @@ def test_a_blank_image_has_no_size():
 def test_one_large_organism_among_small_ones_is_counted_with_them(zooming):
     truth = discs((600, 800), (300, 550, 360), *((y, x, 14) for y in range(40, 200, 30) for x in range(40, 200, 30)))
     result = ms.Segmenter.load(zooming, trust_code=True)(photograph(truth))
-    # Unlike a real network, the stand-in is sure of discs three pixels wide, so a few coarse outlines win.
-    found, true = (np.quantile(each.areas(), [0.3, 0.9, 1]) for each in (result.annotation, Annotation(truth)))
-    assert found == pytest.approx(true, rel=0.1)
+    assert sorted(result.annotation.areas()) == pytest.approx(sorted(Annotation(truth).areas()), rel=0.1)
     assert len(result.confidence) == 37 and result.doubt < 0.3
 
 

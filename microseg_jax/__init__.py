@@ -10,6 +10,7 @@ if not Path(__file__).with_name("configs").is_dir():
 
 # Imported on first use, so that `microseg --help` does not wait for JAX.
 _API = {
+    "SAMPLE": "microseg_jax.inference.prediction:SAMPLE",
     "Segmenter": "microseg_jax.inference.segmenter:Segmenter",
     "UserError": "microseg_jax.support.errors:UserError",
     "evaluate": "microseg_jax.evaluation.evaluate:evaluate",
@@ -23,7 +24,7 @@ _API = {
     "sweep": "microseg_jax.training.sweeps:sweep",
     "train": "microseg_jax.training.run:train",
 }
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = list(_API)
 
 

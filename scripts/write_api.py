@@ -15,6 +15,7 @@ NAMES = (
 _INTRODUCTION = """# Python reference
 
 These names follow `import microseg_jax as ms`. [Loss experiments](losses.md) lists `ms.losses` and `ms.models`.
+`ms.SAMPLE` is the path of a micrograph to try them on (Müller et al., 2018; CC0).
 `scripts/write_api.py` makes this page from the docstrings, and the tests run each example.
 """
 

@@ -56,10 +56,11 @@ def evaluate(
         The scores, as in metrics.json.
 
     Example:
-        >>> import os, microseg_jax as ms, skimage, tifffile
+        >>> import os, microseg_jax as ms, tifffile
         >>> os.mkdir("cells")
-        >>> tifffile.imwrite("cells/a.tif", skimage.data.cell())
-        >>> tifffile.imwrite("cells/a_mask.tif", skimage.data.cell() > 125)
+        >>> cell = ms.read_image(ms.SAMPLE)[..., 0]
+        >>> tifffile.imwrite("cells/a.tif", cell)
+        >>> tifffile.imwrite("cells/a_mask.tif", cell > 125)
         >>> ms.evaluate(None, "scores", data="cells", split="all")["object_recall"]
         1.0
     """

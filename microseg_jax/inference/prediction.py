@@ -4,13 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-import skimage
-
 from microseg_jax.analysis import batch, inputs
 from microseg_jax.analysis.method import Method, Request
 from microseg_jax.inference.segmenter import Segmenter
 
-SAMPLE = Path(skimage.__file__).parent / "data" / "cell.png"  # A cell in saline (Müller et al., 2018); CC0.
+SAMPLE = Path(__file__).with_name("cell.png")  # A cell in saline (Müller et al., 2018); CC0.
 
 
 def predict(paths: Sequence[Path], out: Path, segmenter: Segmenter, request: Request) -> None:

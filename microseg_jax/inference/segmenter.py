@@ -32,8 +32,8 @@ class Segmenter:
     """Finds the objects in images, with a trained model.
 
     Example:
-        >>> import microseg_jax as ms, skimage
-        >>> result = ms.Segmenter.load()(skimage.data.cell(), pixel_size=0.107)
+        >>> import microseg_jax as ms
+        >>> result = ms.Segmenter.load()(ms.read_image(ms.SAMPLE), pixel_size=0.107)
         >>> len(result.objects), result.objects[0].unit, result.mask.shape
         (1, 'um', (660, 550))
     """
@@ -130,7 +130,7 @@ class Segmenter:
 
     def _sizes(self, rgb: np.ndarray) -> list[Size]:
         """Where the search sees nothing, the image is still scanned, for the size of the training objects."""
-        usual = Size(self.spec.diameter or SMALLEST_DIAMETER, support=0)
+        usual = Size(self.spec.diameter or SMALLEST_DIAMETER, prevails=False)
         found = scales.find(self.backend, rgb, self._views[0].size) or [usual]
         return found if self.spec.rates_objects else found[:1]
 

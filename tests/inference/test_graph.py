@@ -152,7 +152,7 @@ def test_a_tile_whose_mask_is_fragile_is_computed_in_float32(monkeypatch):
 
 @pytest.mark.slow
 def test_a_cpu_with_fewer_instructions_finds_the_same_through_a_shared_cache():
-    program = "import microseg_jax as ms, skimage; print(ms.Segmenter.load()(skimage.data.cell()).mask.sum())"
+    program = "import microseg_jax as ms; print(ms.Segmenter.load()(ms.read_image(ms.SAMPLE)).mask.sum())"
     areas = [
         int(subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"ONEDNN_MAX_CPU_ISA": limit}))
         for limit in ("ALL", "AVX2")

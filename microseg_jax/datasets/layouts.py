@@ -8,7 +8,7 @@ from pathlib import Path
 
 from microseg_jax.datasets import matching
 from microseg_jax.datasets.names import Name, has_word
-from microseg_jax.formats import label_files, places
+from microseg_jax.formats import places
 
 
 def cell_tracking(names: Sequence[Name]) -> list[Name]:
@@ -43,10 +43,14 @@ def object_folders(images: Sequence[Name], masks: Sequence[Name]) -> list[Name]:
     return list(merged.values())
 
 
-def stack_folders(masks: Sequence[Path]) -> list[Path]:
-    """The masks of a stack's planes become one mask: their folder."""
-    whole = (p.parent if places.is_position(p.stem) and label_files.is_stack_folder(p.parent) else p for p in masks)
-    return list(dict.fromkeys(whole))
+def stack_folders(images: Sequence[Path], masks: Sequence[Path]) -> list[Path]:
+    """The masks of a stack's planes become one mask: their folder, which is named after the stack."""
+    stacks = {name for image in images for name in (image.name, image.stem)}
+    exported = {image.parent.name for image in images if places.is_position(image.stem)}  # Each has its own mask.
+    others = {mask.parent for mask in masks if not places.is_position(mask.stem)}
+    folders = {mask.parent for mask in masks if mask.parent.name in stacks and mask.parent.name not in exported}
+    folders -= others
+    return list(dict.fromkeys(mask.parent if mask.parent in folders else mask for mask in masks))
 
 
 def best_masks(images: Sequence[Name], masks: Sequence[Name], wants_classes: bool) -> list[Name]:

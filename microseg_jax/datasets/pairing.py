@@ -12,6 +12,7 @@ from microseg_jax.formats import listing
 from microseg_jax.formats.annotations import coco
 from microseg_jax.settings import Data
 from microseg_jax.support.console import some
+from microseg_jax.support.layout import CORRECTIONS, PASS_OVER
 
 __all__ = ["Name", "Pair", "Pairing", "match", "pair", "parse_folder"]
 
@@ -129,6 +130,8 @@ class _Sorter:
             "Pass the folder that holds both, as in images/a.png with masks/a.png, or a.png with a_mask.png; "
             "or name the two folders with --images and --masks."
         )
+        if (self.root / CORRECTIONS / PASS_OVER).exists():
+            advice = f"To use what you checked in the viewer, pass --data={self.root / CORRECTIONS}."
         where = f"{self.root} has" if self.root == self.mask_root else f"{self.root} and {self.mask_root} have"
         return f"{where} {images} images and {masks} masks. {advice}"
 

@@ -30,7 +30,7 @@ def in_two_folders(
         dataclasses.replace(name, role="image", derived=name.derived or name.role != "image")
         for name in parse_folder(image_root, first.images)
     ]
-    masks = parse_folder(mask_root, layouts.stack_folders(second.images))
+    masks = parse_folder(mask_root, layouts.stack_folders(first.images, second.images))
     all_derived = all(name.derived for name in masks)  # Then these are the ones that were asked for.
     names += [dataclasses.replace(name, role="mask", derived=name.derived and not all_derived) for name in masks]
     return listing.Listing([], first.foreign + second.foreign, second.others), names

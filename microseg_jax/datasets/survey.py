@@ -37,6 +37,7 @@ class Example:
     sketch: np.ndarray  # As `appearance.sketch` gives it.
     labels: LabelFile | None  # None for a frame known to hold no organism.
     levels: Any  # As `intensity.describe` gives them.
+    turned: bool
     foreground_pixels: int = 0
     objects: int = 0
     parts: Sequence[Part] = ()  # If it is divided among the splits.
@@ -50,7 +51,7 @@ class Example:
 
     @property
     def slot(self) -> Slot:
-        return Slot(self.plane, self.position, self.shape)
+        return Slot(self.plane, self.position, self.shape, self.turned)
 
     @property
     def digest(self) -> str:
@@ -171,4 +172,5 @@ def _describe(root: Path, pair: Pair, labels: LabelFile | None, number: int, pla
     pixels, small = plane.pixels, appearance.thumbnail(plane.pixels)
     name = f"{pair.image.relative_to(root).as_posix()} {plane.position}".rstrip()
     mark, sketch, (height, width) = likeness.mark(pixels, small), appearance.sketch(small), pixels.shape[:2]
-    return Example(pair, name, plane.position, number, height, width, mark, sketch, labels, intensity.describe(pixels))
+    levels = intensity.describe(pixels)
+    return Example(pair, name, plane.position, number, height, width, mark, sketch, labels, levels, plane.turned)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from microseg_jax.formats import listing, masks
+from microseg_jax.formats import listing, masks, places
 from microseg_jax.formats.annotations import coco, files, imagej, locations
 from microseg_jax.formats.annotations.drawing import Bounds
 from microseg_jax.formats.annotations.locations import Location
@@ -26,10 +26,11 @@ class Slot(NamedTuple):
     number: int
     position: str
     size: Size
+    turned: bool = False
 
     @classmethod
     def of(cls, number: int, plane: Plane) -> Slot:
-        return cls(number, plane.position, (plane.pixels.shape[0], plane.pixels.shape[1]))
+        return cls(number, plane.position, (plane.pixels.shape[0], plane.pixels.shape[1]), plane.turned)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,12 +38,13 @@ class MaskFile:
     path: Path
     slots: Sequence[Slot]
     summaries: Sequence[masks.Summary]
+    named_planes: bool  # Each is a file with the name of its position.
 
     def covers(self, image: Path, slot: Slot) -> bool:
         """Whether this plane of the image is labelled. Raises if its labels cannot be its own."""
         if slot.number >= len(self.slots):
             raise UserError(f"{image} has more planes than {self.path}, which has {len(self.slots)}. Label each one.")
-        if is_stack_folder(self.path) and slot.position != self.slots[slot.number].position:
+        if self.named_planes and slot.position != self.slots[slot.number].position:
             raise UserError(f"{self.path} lacks {slot.position} of {image}. Label it, or use the viewer's --channel.")
         _check_size(image, slot.size, self.path, self.slots[slot.number].size)
         return True
@@ -73,6 +75,11 @@ class OutlineFile:
     def covers(self, image: Path, slot: Slot) -> bool:
         """In a stack, a plane with no outline is one that nobody has labelled."""
         _check_size(image, slot.size, self.path, self.size or slot.size)
+        if slot.turned and self.locations and not self.size:
+            raise UserError(
+                f"{image} is stored turned or mirrored, and {self.path} does not say whether it was drawn before or "
+                "after turning it. Open the image in the tool that you drew in, save it as a TIFF, and use that."
+            )
         if self.innermost:
             (left, top, right, bottom), (height, width) = self.innermost, slot.size
             if left > width or top > height or min(right, bottom) < 0:
@@ -106,9 +113,9 @@ def holds_outlines(path: Path) -> bool:
     return not listing.list_folder(path).images if path.is_dir() else path.suffix.lower() in files.ENDINGS
 
 
-def is_stack_folder(path: Path) -> bool:
-    """A folder with a stack's own file name holds a mask for each plane, as in "film.tif/t003.tif"."""
-    return path.suffix.lower() in listing.READABLE and path.is_dir()
+def _is_stack_folder(path: Path) -> bool:
+    """Whether it holds a mask for each plane, as in "film/t003.tif"."""
+    return path.is_dir() and all(places.is_position(file.stem) for file in files_of(path))
 
 
 def files_of(path: Path) -> list[Path]:
@@ -123,7 +130,7 @@ def summarise(path: Path, entry: coco.Entry | None = None, describe: Describe = 
     if holds_outlines(path):
         return _summarise_outlines(path, entry)
     found = [(Slot.of(number, plane), describe(plane)) for number, plane in enumerate(_mask_planes(path))]
-    return MaskFile(path, [slot for slot, _ in found], [summary for _, summary in found])
+    return MaskFile(path, [slot for slot, _ in found], [summary for _, summary in found], _is_stack_folder(path))
 
 
 def summarise_all(
@@ -162,7 +169,7 @@ def _mask_planes(path: Path) -> Iterator[Plane]:
     if not path.is_dir():
         yield from read_planes(path)
         return
-    if is_stack_folder(path):
+    if _is_stack_folder(path):
         for file in sorted(files_of(path), key=lambda file: list(locations.axes_of(file.stem).values())):
             yield dataclasses.replace(next(read_planes(file)), position=file.stem)
         return

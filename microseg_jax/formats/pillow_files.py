@@ -1,5 +1,6 @@
 """Reads PNG, JPEG, BMP, GIF and WebP files."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import IO
@@ -19,6 +20,7 @@ _READERS: dict[bytes, Callable[[IO[bytes]], Image.Image]] = {
     b"GIF8": GifImagePlugin.GifImageFile,
     b"RIFF": WebPImagePlugin.WebPImageFile,
 }
+_quiet = threading.Lock()  # Threads that set the warning filters together may never restore them.
 
 
 def planes(file: IO[bytes]) -> Iterator[Plane]:
@@ -50,7 +52,7 @@ def _open(file: IO[bytes]) -> Image.Image:
     for mark, reader in _READERS.items():
         if head.startswith(mark):
             try:
-                with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+                with _quiet, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
                     return reader(file)
             except Image.DecompressionBombError as error:  # A JPEG or a GIF, far past our own limit too.
                 raise too_large("too many pixels") from error

@@ -38,6 +38,7 @@ class Plane:
     z_stack: str = ""  # How it was made from a z-stack, such as "sharpest of 5".
     measured: Mapping[int, np.ndarray] | None = None  # `channels`, where they are not just those of `pixels`.
     classes: Mapping[int, str] | None = None  # By object number, in a label image that the viewer saved.
+    turned: bool = False  # Or mirrored, as its file asked. Not every program does that.
 
     @property
     def channels(self) -> Mapping[int, np.ndarray]:
@@ -53,7 +54,9 @@ class Plane:
 
         alpha, stored = (None if array is None else turn(array) for array in (self.alpha, self.stored))
         measured = self.measured and {number: turn(values) for number, values in self.measured.items()}
-        return dataclasses.replace(self, pixels=turn(self.pixels), alpha=alpha, stored=stored, measured=measured)
+        return dataclasses.replace(
+            self, pixels=turn(self.pixels), alpha=alpha, stored=stored, measured=measured, turned=2 <= orientation <= 8
+        )
 
 
 def check_size(height: int, width: int) -> None:

@@ -8,6 +8,7 @@ from microseg_jax.inference.saved_model import BUNDLED
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.support import files
 from microseg_jax.support.errors import UserError
+from microseg_jax.support.layout import CORRECTIONS
 from microseg_jax.viewer.images import Entry, Image, Images
 from microseg_jax.viewer.order import Order
 from microseg_jax.viewer.predicting import Finding, Predicting
@@ -35,7 +36,7 @@ class Session:
         self.order = Order(map(Entry, self._images.paths))
         self.round: Round | None = None
         self.problems: dict[Entry, str] = {}
-        self.store = Store(out.expanduser().absolute() if out else self._images.root / "corrections")
+        self.store = Store(out.expanduser().absolute() if out else self._images.root / CORRECTIONS)
         with contextlib.ExitStack() as undoing:
             undoing.callback(self.store.close)
             segmenter = Segmenter.load(model or self.store.last_model(), trust_code)

@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+import roifile
 import skimage
 import tifffile
 from helpers import cli, film, labelled_folder, photograph, read_csv, refusal, save, snapshot, two_discs
+from PIL import ExifTags, Image
 
 LABELS = two_discs()
 AREAS = [float((number == LABELS).sum()) for number in (1, 3)]
@@ -94,3 +96,33 @@ def test_a_video_with_a_stack_of_masks(tmp_path):
     tiff(tmp_path / "masks/a.tif", np.uint8(labels > 0), "TYX")
     rows = [(float(row["time_s"]), float(row["mean_intensity"])) for row in measure() if row["object"] == "1"]
     assert rows == [(0, 20), (0.04, 40), (0.08, 60)]
+
+
+@pytest.mark.parametrize("kind", ["masks", "labels"])
+def test_the_masks_that_predict_writes_for_stacks_give_its_tables(dark_finder, tmp_path, kind):
+    frames = np.stack([photograph(two_discs(index), index)[..., 0] for index in range(3)])
+    tiff(tmp_path / "exp/film.tif", frames, "TYX")
+    tiff(tmp_path / "exp/depths.tif", frames, "ZYX")
+    for name in ("exported.png", "exported/t000.png", "exported/t001.png"):  # These are no stack.
+        save(tmp_path / "exp" / name, frames[0])
+    cli("predict", "exp", "--trust-code", f"--model={dark_finder}", "--out=found", "--labels")
+    cli("measure", "exp", f"--masks=found/{kind}", "--out=out")
+    assert len(read_csv("out/images.csv")) == 7
+    assert read_csv("out/objects.csv") == [row | {"confidence": ""} for row in read_csv("found/objects.csv")]
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_outlines_that_may_have_been_drawn_before_a_photograph_was_turned_are_refused(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    for folder in ("images", "masks"):
+        (tmp_path / folder).mkdir()
+    Image.new("L", (40, 40)).save("images/a.jpg", exif=exif)
+    corners = [[2, 2], [12, 2], [12, 12], [2, 12]]
+    roifile.ImagejRoi.frompoints(corners).tofile("masks/a.roi")
+    assert "stored turned" in refusal("measure", "images", "--masks=masks", "--out=out")
+    assert "stored turned" in refusal("check", "--images=images", "--masks=masks")
+    (tmp_path / "masks/a.roi").unlink()  # labelme always turns it.
+    drawn = {"shapes": [{"points": corners}], "imageHeight": 40, "imageWidth": 40}
+    (tmp_path / "masks/a.json").write_text(json.dumps(drawn))
+    assert [float(row["area"]) for row in measure()] == [121]

@@ -115,6 +115,7 @@ def test_measure_and_train_get_the_corrected_objects_and_their_classes(folder, d
     table = [row for row in measured(folder, tmp_path / "out", "--foreground=classes") if row["image"] == "a.png"]
     assert [(float(row["area"]), row["class"]) for row in table] == shown and len(shown) == 3
 
+    assert f"--data={folder / 'corrections'}" in refusal("check", f"--data={folder}")
     flags = {"data.path": folder / "corrections", "data.foreground": "classes"}
     dataset = prepare(config.load("retrain", flags).data)
     truth = dataset.frame("train", 0).annotation

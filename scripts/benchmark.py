@@ -106,14 +106,17 @@ class Benchmark:
         print(f"\n{measuring.python(Path(__file__).with_name('benchmark_objects.py')).last_line}")
 
     def training(self) -> None:
-        table("`default`", "Whole command", "Object AP")
-        few = write_folder(self.scratch / "corrected", 6, measuring.cells, 256, 256)
-        runs = {"the worms": [f"--data={self.flags.worms}"]} if self.flags.worms else {}
-        start = self.scratch / "the worms" if runs else "bundled"
-        runs["retraining on 6 images"] = [f"--data={few}", f"--start-from={start}"]
-        for title, arguments in runs.items():
-            cost = microseg("train", *arguments, f"--workdir={self.scratch / title}", *self.flags.overrides)
-            row(title, cost, f"{files.read_json(self.scratch / title / 'metrics.json')['object_ap']:.3f}")
+        table("Training", "Whole command")
+        if self.flags.worms:
+            workdir = self.scratch / "worms"
+            cost = microseg("train", f"--data={self.flags.worms}", f"--workdir={workdir}", *self.flags.overrides)
+            row(f"`default` on the worms, to AP {files.read_json(workdir / 'metrics.json')['object_ap']:.3f}", cost)
+        start = "bundled"
+        for count in (3, 6):  # As in the viewer. The first round compiles the step.
+            few = write_folder(self.scratch / f"corrected{count}", count, measuring.cells, 256, 256)
+            workdir = self.scratch / f"round{count}"
+            places, start = (f"--data={few}", f"--start-from={start}", f"--workdir={workdir}"), workdir
+            row(f"`retrain` on {count} images", microseg("train", "--config=retrain", *places, *self.flags.overrides))
 
     def commands(self) -> None:
         """Training uses a tiny U-Net, so that the time around the network shows. The rest use the bundled model."""

@@ -23,6 +23,7 @@ import measuring
 import numpy as np
 
 from microseg_jax import config
+from microseg_jax.inference.saved_model import BUNDLED_ENCODER
 from microseg_jax.support import allocator
 
 CONFIGS = {"urnet": "urnet_emds5", "tvnet": "tvnet_tvmi3k", "default": "default", "bundled": "microbes"}
@@ -38,6 +39,7 @@ def settings_of(name: str, batch: int, encoder: str) -> Any:
     changes = {"train.batch_size": batch, "data.image_size": SIZES[name]}
     if name == "default":  # As it settles for small objects that touch.
         changes |= {"task": "objects", "data.tiles": True, "augment.margin": 0.0, "augment.paste": 0.0}
+        changes |= {"model.encoder": BUNDLED_ENCODER, "train.frozen": []}  # Both sides learn every weight.
     return config.load(CONFIGS[name], changes | ({"model.encoder": encoder} if encoder else {}))
 
 

@@ -14,5 +14,6 @@ def get_config() -> ConfigDict:
     config.augment.update(rotate=180.0, colour=0.2, scale=0.3, shift=0.0, margin=0.3, paste="auto")
     config.train.update(epochs=4, steps_per_epoch="auto", batch_size="auto", learning_rate=2e-3, encoder_rate="auto")
     config.train.update(schedule="cosine", warmup_epochs=0.2, weight_decay=0.05, checkpoint_seconds=240.0)
+    config.train.frozen = "auto"
     config.score.settle = True
     return config

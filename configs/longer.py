@@ -7,5 +7,5 @@ from ml_collections import ConfigDict
 def get_config() -> ConfigDict:
     config = default.get_config()
     config.seed = 1  # Or it would see the first run's crops again.
-    config.train.update(epochs=5, learning_rate=1.5e-3, encoder_rate=0.2)
+    config.train.update(epochs=5, learning_rate=1.5e-3, encoder_rate=0.2, frozen=[])
     return config

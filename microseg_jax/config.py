@@ -25,7 +25,8 @@ type Source = str | Path | Mapping[str, Any] | ConfigDict | Settings
 AUTO = "auto"
 _MAY_BE_AUTO = (
     *("task", "augment.paste", "data.tiles", "data.scale", "data.octaves", "data.image_size"),
-    *("model.encoder", "model.pretrained", "train.encoder_rate", "train.batch_size", "train.steps_per_epoch"),
+    *("model.encoder", "model.pretrained", "train.encoder_rate", "train.frozen"),
+    *("train.batch_size", "train.steps_per_epoch"),
 )
 # Sections whose keys belong to the model, loss or dataset that reads them, and are checked there.
 _OPEN = ("model.", "objective.", "data.options.", "train.optimizer_options.")

@@ -21,10 +21,13 @@ _WORTH_ENLARGING, _MAX_SCALE = 1.2, 3.0
 _PASTED = 0.5
 _EPOCH_STEPS, _OBJECTS_AN_IMAGE = 2000, 15  # At most; and in what counts as one image.
 _STEPS_FOR_ONE = 90  # Of an epoch on one image.
-_ENCODER = {"model.encoder": saved_model.BUNDLED_ENCODER, "train.encoder_rate": 0.1}
+_ENCODER = {"model.encoder": saved_model.BUNDLED_ENCODER}
+# Of that encoder: the first two stages, which then need no gradient, and the matrices that hold most of its weights.
+_COSTLY = ("encoder/patches_[01]/*", "encoder/blocks_[01]_*", "encoder/*/fc?/kernel")
+_ENCODER_RATE, _RATE_OF_THE_REST = 0.1, 0.5
 _OCTAVES = 3.0
 # Forward work that two cores train on in a few minutes. A clock would not repeat.
-_CPU_EPOCH_GMACS = {"masks": 2500, "objects": 6300}
+_CPU_EPOCH_GMACS = {"masks": 2500, "objects": 4200}
 
 
 def for_machine(settings: Settings) -> Settings:
@@ -45,7 +48,7 @@ def for_data(settings: Settings, dataset: Dataset) -> Settings:
     settings = _settle(settings, {"task": "objects" if separate else "masks"})
     crosses = settings.task == "objects" and sizes.are_long
     settings = _settle(settings, {"augment.paste": _PASTED if crosses else 0.0})
-    settings = _with_start(_settle(settings, _ENCODER))
+    settings = _with_freezing(_with_start(_settle(settings, _ENCODER)))
     settings = for_machine(_with_view(settings, sizes))
     settings = _settle(settings, {"train.steps_per_epoch": _steps(settings, models.build(settings.model), dataset)})
     console.say(_described(settings, sizes))
@@ -59,9 +62,22 @@ def _with_start(settings: Settings) -> Settings:
     return _settle(settings, {"model.pretrained": hasattr(network, "encoder") and bool(network.encoder.imagenet)})
 
 
+def _with_freezing(settings: Settings) -> Settings:
+    """A CPU adapts only a small part of an encoder that knows micrographs already."""
+    model = settings.model
+    freezes = runtime.on_cpu() and model.encoder == saved_model.BUNDLED_ENCODER and _local_start(model) is not None
+    settings = _settle(settings, {"train.frozen": _COSTLY if freezes else ()})
+    rate = _RATE_OF_THE_REST if settings.train.frozen == _COSTLY else _ENCODER_RATE
+    return _settle(settings, {"train.encoder_rate": rate})
+
+
+def _local_start(model: Model) -> saved_model.SavedModel | None:
+    return None if files.is_remote(str(model.pretrained)) else first_weights.saved_source(model)
+
+
 def _start_zooms(model: Model) -> bool:
     """Whether the first weights know how to find a scale, which a short run could not learn."""
-    saved = None if files.is_remote(str(model.pretrained)) else first_weights.saved_source(model)
+    saved = _local_start(model)
     return bool(saved and saved.spec.settings.data.zooms and saved.spec.settings.model.name == model.name)
 
 

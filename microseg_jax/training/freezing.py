@@ -24,9 +24,7 @@ def check(params: Params, frozen: Sequence[str]) -> None:
     paths = list(flatten_dict(params))
     for pattern in frozen:
         if not any(_matches(path, [pattern]) for path in paths):
-            raise UserError(
-                f"train.frozen: '{pattern}' matches no weight. One is named '{'/'.join(paths[0])}'."
-            )
+            raise UserError(f"train.frozen: '{pattern}' matches no weight. One is named '{'/'.join(paths[0])}'.")
     if frozen and not learning(params, frozen):
         raise UserError("train.frozen matches every weight, so nothing would be learned.")
 

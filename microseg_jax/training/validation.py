@@ -14,6 +14,7 @@ from microseg_jax.analysis.result import Result
 from microseg_jax.annotation import Annotation
 from microseg_jax.datasets.frames import Dataset, Frame
 from microseg_jax.evaluation.frame_scores import compare
+from microseg_jax.formats.view import zoom_for
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.inference.spec import ModelSpec
@@ -118,7 +119,8 @@ class Validation:
         """Of a large frame only the middle, so that it takes no more than its share of the tiles."""
         frame, view = self._dataset.frame("validation", index), self._spec.view
         height, width = frame.pixels.shape[:2]
-        pixels = _MAX_TILES / len(self._chosen) * (view.size / view.scale) ** 2
+        scale = zoom_for(self._dataset.objects.diameter) if self._spec.settings.data.zooms else view.scale
+        pixels = _MAX_TILES / len(self._chosen) * (view.size / scale) ** 2
         if not view.tiles or height * width <= pixels:
             return frame
         longest = round(max(math.sqrt(pixels), pixels / min(height, width)))

@@ -1,11 +1,13 @@
 import types
 
+import optax
 import pytest
 
 from microseg_jax import config
 from microseg_jax.datasets.sizes import ObjectSizes
+from microseg_jax.inference.saved_model import BUNDLED_FOLDER, SavedModel
 from microseg_jax.support.errors import UserError
-from microseg_jax.training import choices
+from microseg_jax.training import choices, freezing
 from microseg_jax.training.workdir import Workdir
 
 SLIM = {"model.encoder": "resnet_tiny"}
@@ -37,6 +39,7 @@ def test_a_cpu_gets_fewer_and_smaller_steps_than_an_accelerator(monkeypatch, cap
     assert (fast.data.image_size, fast.train.batch_size, fast.train.steps_per_epoch) == (384, 18, 900)
     assert 100 < slow.train.steps_per_epoch < 150
     assert slow.model.pretrained == fast.model.pretrained == "bundled"
+    assert slow.train.frozen and not fast.train.frozen
     assert slow.automatic == fast.automatic == set()
 
 
@@ -76,6 +79,23 @@ def test_a_given_scale_stands(frame):
 )
 def test_objects_are_learned_at_any_scale_if_the_first_weights_know_how(separate, changes, zooms):
     assert settled(35, 600, changes, separate=separate).data.zooms == zooms
+
+
+@pytest.mark.parametrize(
+    ("changes", "freezes"),
+    [
+        ({}, True),
+        ({"model.pretrained": False}, False),
+        ({"model.pretrained": True}, False),
+        ({"train.frozen": []}, False),
+    ],
+)
+def test_a_cpu_freezes_most_of_an_encoder_that_knows_micrographs(changes, freezes):
+    train = settled(35, 600, changes).train
+    weights = SavedModel.load(BUNDLED_FOLDER).variables["params"]
+    freezing.check(weights, train.frozen)
+    share = optax.tree.size(freezing.learning(weights, train.frozen)) / optax.tree.size(weights)
+    assert (share < 0.15, train.encoder_rate) == (freezes, 0.5 if freezes else 0.1)
 
 
 def test_few_images_get_few_steps():

@@ -21,6 +21,7 @@ from microseg_jax.tasks.base import Maps
 
 # These keep a blank image from seeming doubtful: a probability that counts for nothing, and an area that is assumed.
 _FAINT, _FEW_PIXELS = 0.1, 100
+LARGEST_SPECK = 1 / 4  # Of the typical object's area. Larger ones may be buds, or cells that the frame cuts.
 _TYPICAL = 0.7  # Of the prevailing diameter.
 _SOUND, _FEW_OBJECTS = 0.3, 2  # A confidence; and so many objects are too few to be texture.
 
@@ -55,7 +56,8 @@ def decode(spec: ModelSpec, scans: Iterable[Scan], shape: tuple[int, ...], optio
     if not spec.rates_objects:
         (scan,) = scans
         wavering = _Wavering()
-        return dataclasses.replace(objects_in(spec, scan, shape, options, wavering.add), doubt=wavering.share)
+        result = _large_enough(objects_in(spec, scan, shape, options, wavering.add), spec, options)
+        return dataclasses.replace(result, doubt=wavering.share)
     dropped = []
 
     def rated(scan: Scan) -> Result:
@@ -72,9 +74,19 @@ def decode(spec: ModelSpec, scans: Iterable[Scan], shape: tuple[int, ...], optio
         dropped.append(ratings[~wanted])
         return dataclasses.replace(found, confidence=ratings).keep(wanted)
 
-    result = functools.reduce(merging.merged, map(rated, scans))
+    result = _large_enough(functools.reduce(merging.merged, map(rated, scans)), spec, options)
     assert result.confidence is not None
     return dataclasses.replace(result, doubt=confidence.doubt(result.confidence, dropped[0]))
+
+
+def smallest_area(settled: float, result: Result) -> float:
+    """A model's own limit is in the pixels of its training images. It shrinks where it found far smaller objects."""
+    return min([settled, *(LARGEST_SPECK * math.pi * diameter**2 / 4 for diameter in result.diameters)])
+
+
+def _large_enough(result: Result, spec: ModelSpec, options: Options) -> Result:
+    least = smallest_area(spec.min_area, result) if options.min_area == spec.min_area else options.min_area
+    return result.keep(result.annotation.areas() >= least) if least > 1 else result
 
 
 def objects_in(
@@ -96,8 +108,6 @@ def objects_in(
         from microseg_jax.tasks import watershed  # Its libraries take a tenth of a second to import.
 
         found = watershed.split_touching(found)
-    if options.min_area > 1:
-        found = found.keep(found.areas() >= options.min_area)
     result = Result(found, probability, other_maps=maps, diameters=[scan.size.diameter] if scan.size else [])
     if ballots is None:
         return result

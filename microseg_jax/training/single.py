@@ -50,7 +50,9 @@ def _settled(model: SavedModel, validation: Validation, recorder: Recorder) -> S
     settled = SavedModel(spec, model.variables)
     recorder.save_model(settled)
     if hosts.is_primary():
-        least = f"confidence {spec.min_confidence}" if spec.rates_objects else f"object {spec.min_area} pixels"
+        sure = f", least confidence {spec.min_confidence}" if spec.rates_objects else ""
         joining = f", joining above {spec.joining}" if spec.settings.task == "objects" else ""
-        console.say(f"Settled on validation: threshold {spec.threshold}, smallest {least}{joining}.")
+        console.say(
+            f"Settled on validation: threshold {spec.threshold}, smallest object {spec.min_area} pixels{sure}{joining}."
+        )
     return settled

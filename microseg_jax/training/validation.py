@@ -15,6 +15,7 @@ from microseg_jax.annotation import Annotation
 from microseg_jax.datasets.frames import Dataset, Frame
 from microseg_jax.evaluation.frame_scores import compare
 from microseg_jax.formats.view import zoom_for
+from microseg_jax.inference import decoding
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.inference.segmenter import Segmenter
 from microseg_jax.inference.spec import ModelSpec
@@ -29,8 +30,7 @@ from microseg_jax.training.stopping import Stop
 _MAX_FRAMES, _MAX_TILES = 100, 1024
 _THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7)
 _JOININGS = (0.4, 0.5, 0.6, 0.7)
-# As shares of the typical object's area. Larger ones would drop buds, and cells that the frame cuts.
-_MIN_AREAS = (0, 1 / 256, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)
+_MIN_AREAS = (0, 1 / 256, 1 / 64, 1 / 32, 1 / 16, 1 / 8, decoding.LARGEST_SPECK)  # Of the typical object's area.
 _MIN_CONFIDENCES, _USUAL_CONFIDENCE = (0, 0.15, 0.3, 0.45, 0.6), 0.45
 _SPECK = 1 / 32
 _COUNT_WEIGHT = 0.1  # The other scores hardly mind whether the errors are all misses, but a count does.
@@ -58,8 +58,7 @@ class Validation:
         self._min_areas = [round(share * typical_area) for share in _MIN_AREAS]
         # A few validation frames may show no speck, so the training labels say what is too small to be an object.
         usual = np.clip(dataset.objects.least_area / 2, _SPECK * typical_area, self._min_areas[-1])
-        # An area in pixels holds for one magnification alone, so a model for any drops objects by their confidence.
-        min_area = round(usual) if model.spec.settings.score.settle and not model.spec.rates_objects else 0
+        min_area = round(usual) if model.spec.settings.score.settle else 0
         min_confidence = _USUAL_CONFIDENCE if model.spec.rates_objects else None
         self._segmenter = Segmenter(model)
         self._usual = _Trial(model.spec.threshold, model.spec.joining, min_area, min_confidence)
@@ -81,8 +80,9 @@ class Validation:
 
     def settled(self, variables: Variables) -> ModelSpec:
         """The spec with the values that give the best outlines, objects and counts. Each is varied on its own."""
-        choices: dict[str, Sequence[float]] = {"threshold": _THRESHOLDS}
-        choices |= {"min_confidence": _MIN_CONFIDENCES} if self._spec.rates_objects else {"min_area": self._min_areas}
+        choices: dict[str, Sequence[float]] = {"threshold": _THRESHOLDS, "min_area": self._min_areas}
+        if self._spec.rates_objects:
+            choices["min_confidence"] = _MIN_CONFIDENCES
         if self._segmenter.separates_objects:
             choices["joining"] = _JOININGS
         trials = [self._usual._replace(**{name: value}) for name, values in choices.items() for value in values]
@@ -109,7 +109,8 @@ class Validation:
             tallies = []
             for trial in trials:
                 result, truth = decoded(trial._replace(min_area=0))
-                least = trial.min_area * truth.instances.size / frame.annotation.instances.size
+                resizing = truth.instances.size / frame.annotation.instances.size
+                least = decoding.smallest_area(trial.min_area * resizing, result)
                 tallies.append(Tally.of(result.annotation.keep(result.annotation.areas() >= least), truth))
             return tallies
 

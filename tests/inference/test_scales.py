@@ -72,6 +72,16 @@ def test_the_report_says_what_was_chosen_and_a_diameter_overrides_it(zooming, tm
     assert read_csv(tmp_path / "out/images.csv")[0]["diameters_px"] == "70"
 
 
+@pytest.mark.parametrize(("diameter", "given", "count"), [(60, None, 3), (60, 0, 4), (14, None, 4), (14, 400, 0)])
+def test_the_models_smallest_object_shrinks_with_the_magnification_and_the_users_does_not(
+    zooming, diameter, given, count
+):
+    saved = SavedModel.load(zooming)
+    saved = SavedModel(dataclasses.replace(saved.spec, min_area=300), saved.variables)
+    truth = discs((200, 300), (50, 50, diameter), (50, 150, diameter), (50, 250, diameter), (150, 50, 14))
+    assert ms.Segmenter(saved, min_area=given, diameter=diameter)(photograph(truth)).annotation.count == count
+
+
 def test_a_diameter_rescales_a_model_of_one_scale():
     saved = darkness_model({"model.reach": 9})
     saved = SavedModel(dataclasses.replace(saved.spec, diameter=40, min_area=64), saved.variables)

@@ -27,6 +27,7 @@ from microseg_jax.training.stopping import Stop
 from microseg_jax.training.validation import Abandoned, Validation
 
 _FALSE_ALARM = 0.3  # A patch of background with this mean probability, or more, is worth another look.
+_CLEAR_LEAD = 0.02  # Two or three objects in a small validation split move its score by as much.
 _VALIDATION = "validation/"
 _COLD_STEPS = 3  # Before a profile. The first compiles, and the next still fill queues and capture graphs.
 
@@ -157,13 +158,19 @@ class Loop:
         line = {"epoch": epoch, "step": progress.step, "learning_rate": float(self._rate(progress.step - 1))}
         line |= {"images_per_second": images / progress.timed_seconds, "loss": sum(terms.values()), **terms}
         line |= {_VALIDATION + name: value for name, value in scores.items()}
-        if all(self._merit(line) >= self._merit(earlier) for earlier in progress.history):
+        if self._is_best(line):
             self._best, progress.best_epoch = _copied_to_host(variables), epoch
         progress.history.append(line)
         progress.term_sums, progress.timed_steps, progress.timed_seconds = {}, 0, 0.0
         self._recorder.log(progress.history)
         self._restart_clock()
         return line
+
+    def _is_best(self, line: dict[str, float]) -> bool:
+        """Weights at the end of a cosine are the steadiest, so only a clear lead speaks for earlier ones."""
+        is_annealed = self._settings.schedule == "cosine" and line["step"] == self._total_steps
+        merit = self._merit(line) + (_CLEAR_LEAD if is_annealed and self._experiment.settings.score.settle else 0)
+        return all(merit >= self._merit(earlier) for earlier in self.progress.history)
 
     def _merit(self, line: dict[str, float]) -> float:
         return math.prod(line[_VALIDATION + name] for name in self._experiment.task.judged_by)

@@ -79,19 +79,24 @@ class Validation:
         return found
 
     def settled(self, variables: Variables) -> ModelSpec:
-        """The spec with the values that give the best outlines, objects and counts. Each is varied on its own."""
+        """The spec with the values that give the best outlines, objects and counts."""
+        trial = self._usual
+        if self._spec.rates_objects:  # First, or each other value would make up for the objects that it drops.
+            trial = self._improved(variables, trial, {"min_confidence": _MIN_CONFIDENCES})
         choices: dict[str, Sequence[float]] = {"threshold": _THRESHOLDS, "min_area": self._min_areas}
-        if self._spec.rates_objects:
-            choices["min_confidence"] = _MIN_CONFIDENCES
         if self._segmenter.separates_objects:
             choices["joining"] = _JOININGS
-        trials = [self._usual._replace(**{name: value}) for name, values in choices.items() for value in values]
+        return dataclasses.replace(self._spec, **self._improved(variables, trial, choices)._asdict())
+
+    def _improved(self, variables: Variables, start: _Trial, choices: Mapping[str, Sequence[Any]]) -> _Trial:
+        """Each value is varied on its own."""
+        trials = [start._replace(**{name: value}) for name, values in choices.items() for value in values]
         merits = map(_merit, self._tallies(variables, trials))
         best: dict[str, Any] = {
-            name: _best({value: next(merits) for value in values}, getattr(self._usual, name))
+            name: _best({value: next(merits) for value in values}, getattr(start, name))
             for name, values in choices.items()
         }
-        return dataclasses.replace(self._spec, **best)
+        return start._replace(**best)
 
     def _tallies(self, variables: Variables, trials: Sequence[_Trial]) -> list[tuple[Tally, ...]]:
         """For each trial, a tally for each frame."""

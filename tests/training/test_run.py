@@ -73,6 +73,14 @@ def test_the_saved_model_is_the_best_epochs_and_validation_takes_the_final_route
     assert not (tmp_path / "metrics.json").exists()
 
 
+@pytest.mark.parametrize(("last", "kept"), [(0.89, 3), (0.87, 2)])
+def test_only_a_clear_lead_beats_the_end_of_a_cosine(tmp_path, monkeypatch, last, kept):
+    validate, dice = Validation.scores, iter([0.5, 0.9, last])
+    monkeypatch.setattr(Validation, "scores", lambda *arguments: validate(*arguments) | {"dice": next(dice)})
+    ms.train(tiny({"score.settle": True, "train.schedule": "cosine"}), tmp_path)
+    assert f"epoch {kept}" in (tmp_path / "report.html").read_text()
+
+
 def test_an_accelerators_way_of_running_gives_the_same_history(tmp_path, monkeypatch):
     """Plain convolutions, and reports that are read late."""
     # Higher rates amplify rounding, which differs between CPUs.

@@ -39,6 +39,14 @@ def for_machine(settings: Settings) -> Settings:
     return _settle(settings, sizes | _ENCODER)
 
 
+def for_checking(settings: Settings) -> Settings:
+    """A guess at the outcome. Changes to the objective may name the entries of any task that the data could ask for."""
+    if settings.objective and registry.takes_heads(settings.model):
+        settings = _settle(settings, {"task": "objects", "data.tiles": True})
+        settings = _settle(settings, {"data.octaves": _OCTAVES if settings.data.tiles else 0.0})
+    return for_machine(settings)
+
+
 def for_data(settings: Settings, dataset: Dataset) -> Settings:
     """Settles all the rest, and prints the outcome."""
     if not settings.automatic:

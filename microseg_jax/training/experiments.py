@@ -10,12 +10,12 @@ from microseg_jax.training.step import Experiment
 
 class Experiments:
     def __init__(self) -> None:
-        self._built: dict[tuple[int, str, int], Experiment] = {}
+        self._built: dict[tuple[int, str, bool, int], Experiment] = {}
         self._steps: dict[tuple[str, Any, int], Any] = {}
 
     def build(self, settings: Settings, classes: int = 0) -> Experiment:
         """Traces a network only once for each input size and task."""
-        key = settings.data.image_size, settings.task, classes
+        key = settings.data.image_size, settings.task, settings.data.zooms, classes
         if key not in self._built:
             self._built[key] = Experiment.build(settings, Devices(settings.parallel), classes)
         self._built[key].devices.check_batch(settings.train.batch_size, settings.train.accumulate)

@@ -35,7 +35,7 @@ def train(config: configuration.Source, workdir: files.PathLike, trust_code: boo
         requested, place = configuration.load(config, trust_code=trust_code), Workdir(workdir)
         hosts.keep_compilation_cache_if_shared()
         experiments = Experiments()
-        experiments.build(choices.for_machine(requested))  # A mistake in the config shows before any data is read.
+        experiments.build(choices.for_checking(requested))  # A mistake in the config shows before any data is read.
         if cross_validates(requested):
             folds.cross_validate(place, requested, experiments, held, trust_code)
         elif run := opening.open_run(place, requested, experiments, held, trust_code):

@@ -8,6 +8,7 @@ from microseg_jax.datasets.sizes import ObjectSizes
 from microseg_jax.inference.saved_model import BUNDLED_FOLDER, SavedModel
 from microseg_jax.support.errors import UserError
 from microseg_jax.training import choices, freezing
+from microseg_jax.training.experiments import Experiments
 from microseg_jax.training.workdir import Workdir
 
 SLIM = {"model.encoder": "resnet_tiny"}
@@ -96,6 +97,14 @@ def test_a_cpu_freezes_most_of_an_encoder_that_knows_micrographs(changes, freeze
     freezing.check(weights, train.frozen)
     share = optax.tree.size(freezing.learning(weights, train.frozen)) / optax.tree.size(weights)
     assert (share < 0.15, train.encoder_rate) == (freezes, 0.5 if freezes else 0.1)
+
+
+@pytest.mark.parametrize("changes", [{"task": "objects"}, {"objective": {"affinities": {"weight": 2}}}])
+def test_the_network_that_is_checked_early_gives_way_to_the_one_that_the_data_asks_for(changes):
+    changes, experiments = changes | SLIM | {"data.image_size": 32}, Experiments()
+    experiments.build(choices.for_checking(config.load("default", changes)))
+    chosen = settled(35, 600, changes | {"data.tiles": True, "data.octaves": 3}, separate=True)
+    assert set(experiments.build(chosen).objective.entries) >= {"affinities", "sizes"}
 
 
 def test_few_images_get_few_steps():

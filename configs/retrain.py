@@ -9,5 +9,6 @@ def get_config() -> ConfigDict:
     config.data.hold_out = False  # Each image was corrected so that the model would learn it.
     config.score.test = False
     config.data.tiles = True  # Then a step costs the same for any images.
+    config.augment.paste = 0.5  # If no two checked objects touch, it would forget how to tell such objects apart.
     config.train.update(epochs=1, steps_per_epoch=100, warmup_epochs=0.1, learning_rate=8e-4)
     return config

@@ -9,7 +9,7 @@ def get_config() -> ConfigDict:
     config.data.hold_out = False  # Each image was corrected so that the model would learn it.
     config.score.test = False
     config.data.tiles = True  # Then a step costs the same for any images.
-    config.augment.paste = 0.5  # If no two checked objects touch, it would forget how to tell such objects apart.
+    config.augment.paste = 0.15  # If no two checked objects touch, it would forget how to tell such objects apart.
     config.train.update(epochs=1, steps_per_epoch=100, warmup_epochs=0.1, learning_rate=8e-4)
-    config.train.frozen = []  # With most of the encoder frozen, so few steps do not teach it to reject another species.
+    config.train.frozen = []  # In so few steps, a frozen encoder is slower to learn to reject another species.
     return config

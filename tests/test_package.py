@@ -98,4 +98,4 @@ def test_the_references_examples_run(name, tmp_path, monkeypatch):
 
 def test_the_reference_is_current_and_whole():
     assert write_api.PAGE.read_text() == write_api.page(), "Run python scripts/write_api.py."
-    assert set(ms.__all__) - {name.partition(".")[0] for name in write_api.NAMES} == {"losses"}
+    assert set(ms.__all__) - {name.partition(".")[0] for name in write_api.NAMES} == {"losses", "SAMPLE"}

@@ -115,8 +115,9 @@ class Benchmark:
         for count in (3, 6):  # As in the viewer. The first round compiles the step.
             few = write_folder(self.scratch / f"corrected{count}", count, measuring.cells, 256, 256)
             workdir = self.scratch / f"round{count}"
-            places, start = (f"--data={few}", f"--start-from={start}", f"--workdir={workdir}"), workdir
+            places = f"--data={few}", f"--start-from={start}", f"--workdir={workdir}"
             row(f"`retrain` on {count} images", microseg("train", "--config=retrain", *places, *self.flags.overrides))
+            start = workdir
 
     def commands(self) -> None:
         """Training uses a tiny U-Net, so that the time around the network shows. The rest use the bundled model."""

@@ -17,14 +17,17 @@ from microseg_jax.inference.backend import Backend
 from microseg_jax.tasks import sized
 from microseg_jax.tasks.base import EVEN_ODDS, Maps
 
+Window = tuple[slice, ...]
+
 _TILES = 3  # At each scale.
+_BUSY_TILES = 8  # An ordinary frame has at most so many that are as detailed as those chosen.
 _STRIDE = 4  # Pixels of a tile between two that vote.
 _NOISE = 3  # Times the median: detail below that is the camera's.
 _TRUSTED_OCTAVES = 0.9  # The deviation of trust, around the largest diameter that suits the network.
 _OCTAVES = np.arange(0, 15, 1 / 8)  # Of the diameter in the image's pixels: the edges of the bins.
 _BLUR_BINS, _APART_BINS = 3, 12
 # The share of the first size's votes that another needs; more where its scan would have many pixels.
-_SUPPORT, _SUPPORT_OF_COSTLY, _MANY_PIXELS = 0.1, 0.35, 4e6
+_SUPPORT, _SUPPORT_OF_COSTLY, _MANY_PIXELS = 0.1, 0.2, 4e6
 _MOST_SIZES = 3
 _GRAIN = 6  # Pixels. Beside larger objects, what is no wider than this is texture or dirt.
 
@@ -40,10 +43,12 @@ def find(backend: Backend, rgb: np.ndarray, tile: int) -> list[Size]:
     for times, shrunk in reversed(list(_halvings(rgb, tile))):
         seen = view.View(tile).padded(shrunk)
         leads = view.resize_nearest(leads, seen[::_STRIDE, ::_STRIDE].shape[:2])
-        windows = _most_telling(seen, leads, tile)
+        detail = _detail(seen)
+        windows = _most_telling(detail, leads, seen.shape, tile)
+        weight = _weight(detail, windows)
         for window, maps in zip(windows, backend(seen[window] for window in windows), strict=True):
             voters = {name: values[::_STRIDE, ::_STRIDE] for name, values in maps.items()}
-            votes += _votes(voters, times)
+            votes += weight * _votes(voters, times)
             is_large = sized.diameters_in(voters) > view.LARGEST_DIAMETER
             leads[_strided(window)] = voters["logits"][..., 0] * np.where(is_large, -1, 1)
     return _peaks(ndimage.gaussian_filter1d(votes, _BLUR_BINS, mode="constant"), rgb[..., 0].size)
@@ -59,13 +64,17 @@ def _halvings(rgb: np.ndarray, tile: int) -> Iterator[tuple[float, np.ndarray]]:
         yield longest / max(height, width), rgb
 
 
-def _most_telling(rgb: np.ndarray, leads: np.ndarray, tile: int) -> list[tuple[slice, ...]]:
-    """The tiles that have much detail, or many `leads`: 1 on a small object, and -1 on one that was seen well."""
+def _detail(rgb: np.ndarray) -> np.ndarray:
+    """At each voter."""
     detail = np.abs(ndimage.laplace(rgb[::_STRIDE, ::_STRIDE].sum(-1, dtype=np.float32)))
-    detail = (detail - _NOISE * np.median(detail[::3, ::3])).clip(0)
+    return (detail - _NOISE * np.median(detail[::3, ::3])).clip(0)
+
+
+def _most_telling(detail: np.ndarray, leads: np.ndarray, shape: tuple[int, ...], tile: int) -> list[Window]:
+    """The tiles that have much detail, or many `leads`: 1 on a small object, and -1 on one that was seen well."""
     small, unexplained = leads.clip(0), detail * (1 + leads.clip(max=0))
     promise = small / (small.mean() + 1e-3) + unexplained / (unexplained.mean() + 1e-3)
-    spans = ([slice(start, start + tile) for start in view.tile_starts(side, tile)] for side in rgb.shape[:2])
+    spans = ([slice(start, start + tile) for start in view.tile_starts(side, tile)] for side in shape[:2])
     windows = list(itertools.product(*spans))
     chosen = heapq.nlargest(_TILES, windows, key=lambda window: promise[_strided(window)].sum())
     # What seemed large is looked into once more, since it may be a colony.
@@ -73,7 +82,13 @@ def _most_telling(rgb: np.ndarray, leads: np.ndarray, tile: int) -> list[tuple[s
     return chosen if inside in chosen or leads.min() > -EVEN_ODDS else [*chosen, inside]
 
 
-def _strided(window: tuple[slice, ...]) -> tuple[slice, ...]:
+def _weight(detail: np.ndarray, windows: list[Window]) -> float:
+    """In a large and busy frame, a few tiles speak for many. Otherwise any coarse pattern would outvote the cells."""
+    in_a_tile = np.mean([detail[_strided(window)].sum() for window in windows])
+    return max(float(detail.sum() / (in_a_tile + 1)) / _BUSY_TILES, 1)
+
+
+def _strided(window: Window) -> Window:
     return tuple(slice(span.start // _STRIDE, span.stop // _STRIDE) for span in window)
 
 

@@ -51,6 +51,12 @@ def test_the_diameter_of_a_lone_object_is_found_anywhere(diameter, side, place):
     assert min(abs(np.log2(size.diameter / diameter)) for size in found) < 1  # Tiles show a large one in parts.
 
 
+def test_the_cells_of_a_large_frame_are_not_outvoted_by_the_pattern_that_they_form():
+    well = discs((400, 400), *((y, x, 14) for y in range(100, 300, 16) for x in range(100, 300, 16)))
+    found = scales.find(perfect, np.tile(photograph(well), (12, 12, 1)), 128)
+    assert found[0].diameter == pytest.approx(14, rel=0.2)
+
+
 def test_a_blank_image_has_no_size():
     assert scales.find(perfect, photograph(np.zeros((300, 50))), 128) == []
 

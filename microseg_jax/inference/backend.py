@@ -18,8 +18,11 @@ _ACCELERATOR_PACKAGES = ("jax_plugins", "libtpu")
 
 
 class Backend(Protocol):
-    def __call__(self, tiles: Iterable[np.ndarray]) -> Iterator[Maps]:
-        """For each uint8 tile [S,S,3], each map's probabilities [S,S,channels]. Several threads may call at once."""
+    def __call__(self, tiles: Iterable[np.ndarray], exact: bool = False) -> Iterator[Maps]:
+        """For each uint8 tile [S,S,3], each map's probabilities [S,S,channels]. Several threads may call at once.
+
+        With `exact`, OpenVINO stays in float32. JAX has only the one precision.
+        """
 
     def use(self, variables: Mapping[str, Any]) -> None:
         """Takes other weights for the same network."""
@@ -58,8 +61,8 @@ class Mirrored:
     def use(self, variables: Mapping[str, Any]) -> None:
         self.backend.use(variables)
 
-    def __call__(self, tiles: Iterable[np.ndarray]) -> Iterator[Maps]:
-        found = self.backend(np.flip(tile, axes) for tile in tiles for axes in _MIRRORS)
+    def __call__(self, tiles: Iterable[np.ndarray], exact: bool = False) -> Iterator[Maps]:
+        found = self.backend((np.flip(tile, axes) for tile in tiles for axes in _MIRRORS), exact)
         while group := list(itertools.islice(found, len(_MIRRORS))):
             restored = [self._restored(maps, axes) for maps, axes in zip(group, _MIRRORS, strict=True)]
             yield {name: np.mean([maps[name] for maps in restored], 0) for name in group[0]}

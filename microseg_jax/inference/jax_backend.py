@@ -79,7 +79,7 @@ class JaxBackend:
     def use(self, variables: Mapping[str, Any]) -> None:
         self._variables = jax.device_put(variables, self._copied)
 
-    def __call__(self, tiles: Iterable[np.ndarray]) -> Iterator[Maps]:
+    def __call__(self, tiles: Iterable[np.ndarray], exact: bool = False) -> Iterator[Maps]:
         jobs = map(_Job, tiles)
         earlier: list[_Job] = []
         while chunk := list(itertools.islice(jobs, self._batch_size)):

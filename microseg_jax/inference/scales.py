@@ -46,7 +46,8 @@ def find(backend: Backend, rgb: np.ndarray, tile: int) -> list[Size]:
         detail = _detail(seen)
         windows = _most_telling(detail, leads, seen.shape, tile)
         weight = _weight(detail, windows)
-        for window, maps in zip(windows, backend(seen[window] for window in windows), strict=True):
+        found = backend((seen[window] for window in windows), exact=True)  # Rounding could tip the vote.
+        for window, maps in zip(windows, found, strict=True):
             voters = {name: values[::_STRIDE, ::_STRIDE] for name, values in maps.items()}
             votes += weight * _votes(voters, times)
             is_large = sized.diameters_in(voters) > view.LARGEST_DIAMETER

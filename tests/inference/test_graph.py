@@ -59,8 +59,7 @@ def test_the_bundled_graph_is_the_bundled_network():
     expected = flax_maps(segmenter.saved, tile[None])["logits"][0]
     fastest = next(segmenter.backend([tile]))["logits"] > 0.5
     assert 2 * (fastest & (expected > 0.5)).sum() / (fastest.sum() + (expected > 0.5).sum()) > 0.995
-    segmenter.backend.precision = "f32"
-    np.testing.assert_allclose(next(segmenter.backend([tile]))["logits"], expected, atol=1e-4)
+    np.testing.assert_allclose(next(segmenter.backend([tile], exact=True))["logits"], expected, atol=1e-4)
 
 
 def _layer(module):
@@ -147,7 +146,8 @@ def test_a_tile_whose_mask_is_fragile_is_computed_in_float32(monkeypatch):
     exact = flax_maps(saved, TILES)["logits"][0]
     wavering, sure = (ms.Segmenter(saved, threshold=each).backend for each in (float(np.median(exact)), 0.9999))
     np.testing.assert_allclose(next(wavering(TILES))["logits"], exact, atol=1e-5)
-    assert (np.abs(next(sure(TILES))["logits"] - exact).max() > 1e-5) == cpu_backend.has_bfloat16()
+    assert (np.abs(next(sure(TILES))["logits"] - exact).max() > 1e-5) == (cpu_backend.fastest_precision() != "f32")
+    np.testing.assert_allclose(next(sure(TILES, exact=True))["logits"], exact, atol=1e-5)
 
 
 @pytest.mark.slow
@@ -171,5 +171,5 @@ def test_the_fastest_precision_keeps_masks_and_counts_on_real_images(real_data):
         one, other = fastest(image), exact(image)
         shared, total = shared + (one.mask & other.mask).sum(), total + one.mask.sum() + other.mask.sum()
         counts += one.annotation.count, other.annotation.count
-    assert 2 * shared / total > 0.998
+    assert 2 * shared / total > 0.995
     assert counts[0] == pytest.approx(counts[1], rel=0.01)

@@ -20,7 +20,7 @@ from microseg_jax.tasks.base import Labels
 TASK = registry.build("objects", sized=True)
 
 
-def perfect(tiles):
+def perfect(tiles, exact=False):
     for tile in tiles:
         found = Annotation.of_mask(tile.mean(-1) < 125)
         instances, diameters = found.instances[None], np.append(0, found.diameters())[found.instances][None]

@@ -6,6 +6,7 @@ import string
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from microseg_jax.inference.graph.builder import CHANNELS_FIRST, Builder, Shape, Tensor, Unsupported, Value, is_fixed
@@ -55,6 +56,8 @@ def dot_general(graph: Builder, shape: Shape, left: Value, right: Value, **param
 def bilinear(graph: Builder, shape: Shape, x: Tensor, **_: Any) -> Tensor:
     if shape == x.shape:
         return x
+    if shape[-1] == 1:
+        return _stretched(graph, _stretched(graph, x, shape[1]), shape[2])
     sizes = np.array(shape[1:3])
     scales = sizes / x.shape[1:3]
     # ONNX rounds the size down, so a scale that float32 cannot hold is rounded up.
@@ -67,8 +70,10 @@ def bilinear(graph: Builder, shape: Shape, x: Tensor, **_: Any) -> Tensor:
 
 @_rule
 def layer_norm(graph: Builder, shape: Shape, x: Tensor, scale: Value, bias: Value, epsilon: Any, **_: Any) -> Tensor:
-    names = [graph.arranged(value) for value in (x, scale, bias)]
-    return Tensor.plain(graph.node("LayerNormalization", *names, axis=-1, epsilon=float(epsilon)), shape)
+    rows = graph.reshaped(x, (math.prod(shape[:-1]), shape[-1]))  # With four axes, OpenVINO would transpose twice.
+    names = [graph.arranged(value) for value in (rows, scale, bias)]
+    normalised = graph.node("LayerNormalization", *names, axis=-1, epsilon=float(epsilon))
+    return graph.reshaped(Tensor.plain(normalised, rows.shape), shape)
 
 
 @_rule
@@ -167,6 +172,14 @@ def pad(graph: Builder, shape: Shape, x: Tensor, value: Value, padding_config: A
         raise Unsupported("padding between values")
     pads = _pads([padding_config[axis][:2] for axis in x.order])
     return Tensor(graph.node("Pad", x.name, pads, graph.arranged(value)), shape, x.order)
+
+
+def _stretched(graph: Builder, x: Tensor, size: int) -> Tensor:
+    """A map's rows, resized by a matrix product, become its columns. `Resize` is slow on a single channel."""
+    batch, rows, columns, _ = x.shape
+    weights = np.asarray(jax.image.resize(np.eye(rows, dtype=np.float32), (size, rows), "bilinear", antialias=False))
+    name = graph.node("MatMul", weights, graph.arranged(x, CHANNELS_FIRST))
+    return Tensor(name, (batch, columns, size, 1), (0, 3, 2, 1))
 
 
 def _pads(padding: Any) -> list[int]:

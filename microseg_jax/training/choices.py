@@ -56,8 +56,9 @@ def for_data(settings: Settings, dataset: Dataset) -> Settings:
     settings = _settle(settings, {"task": "objects" if separate else "masks"})
     crosses = settings.task == "objects" and sizes.are_long
     settings = _settle(settings, {"augment.paste": _PASTED if crosses else 0.0})
-    settings = _with_freezing(_with_start(_settle(settings, _ENCODER)))
-    settings = for_machine(_with_view(settings, sizes))
+    settings = _with_start(_settle(settings, _ENCODER))
+    start = _local_start(settings.model)
+    settings = for_machine(_with_view(_with_freezing(settings, start), sizes, start))
     settings = _settle(settings, {"train.steps_per_epoch": _steps(settings, models.build(settings.model), dataset)})
     console.say(_described(settings, sizes))
     return settings
@@ -70,32 +71,29 @@ def _with_start(settings: Settings) -> Settings:
     return _settle(settings, {"model.pretrained": hasattr(network, "encoder") and bool(network.encoder.imagenet)})
 
 
-def _with_freezing(settings: Settings) -> Settings:
+def _with_freezing(settings: Settings, start: Settings | None) -> Settings:
     """A CPU adapts only a small part of an encoder that knows micrographs already."""
-    model = settings.model
-    freezes = runtime.on_cpu() and model.encoder == saved_model.BUNDLED_ENCODER and _local_start(model) is not None
+    freezes = runtime.on_cpu() and settings.model.encoder == saved_model.BUNDLED_ENCODER and start is not None
     settings = _settle(settings, {"train.frozen": _COSTLY if freezes else ()})
     rate = _RATE_OF_THE_REST if settings.train.frozen == _COSTLY else _ENCODER_RATE
     return _settle(settings, {"train.encoder_rate": rate})
 
 
-def _local_start(model: Model) -> saved_model.SavedModel | None:
-    return None if files.is_remote(str(model.pretrained)) else first_weights.saved_source(model)
+def _local_start(model: Model) -> Settings | None:
+    """The settings of the saved model that the run starts from, if that is on this machine."""
+    saved = None if files.is_remote(str(model.pretrained)) else first_weights.saved_source(model)
+    return saved.spec.settings if saved else None
 
 
-def _start_zooms(model: Model) -> bool:
-    """Whether the first weights know how to find a scale, which a short run could not learn."""
-    saved = _local_start(model)
-    return bool(saved and saved.spec.settings.data.zooms and saved.spec.settings.model.name == model.name)
-
-
-def _with_view(settings: Settings, sizes: ObjectSizes) -> Settings:
+def _with_view(settings: Settings, sizes: ObjectSizes, start: Settings | None) -> Settings:
     """Objects are learned at any scale, if they can be. Otherwise whole frames, where those show enough, or tiles."""
     scale = _scale(sizes, settings.task)
     in_whole_frame = sizes.share * for_machine(settings).data.image_size
     too_small = in_whole_frame < min(_SMALLEST_OBJECT, sizes.diameter * scale)
     scale_is_given = settings.data.scale != 1  # It applies to tiles alone, so giving one asks for them.
-    zooms = settings.task == "objects" and "data.scale" in settings.automatic and _start_zooms(settings.model)
+    # A short run could not learn to find a scale, so its first weights must know how.
+    start_zooms = start is not None and start.data.zooms and start.model.name == settings.model.name
+    zooms = settings.task == "objects" and "data.scale" in settings.automatic and start_zooms
     settings = _settle(settings, {"data.tiles": scale_is_given or too_small or zooms})
     settings = _settle(settings, {"data.octaves": _OCTAVES if zooms and settings.data.tiles else 0.0})
     return _settle(settings, {"data.scale": scale if settings.data.tiles else 1.0})

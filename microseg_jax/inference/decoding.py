@@ -51,12 +51,12 @@ class Scan(NamedTuple):
     size: Size | None = None  # Of the objects that it looks for, in the pixels of the shape to decode to.
 
 
-def decode(spec: ModelSpec, scans: Iterable[Scan], shape: tuple[int, ...], options: Options) -> Result:
-    """Only a model that rates its objects gives more than one scan."""
+def decode(spec: ModelSpec, scans: Iterable[Scan], shape: tuple[int, ...], options: Options, own_limit: bool) -> Result:
+    """Only a model that rates its objects gives more than one scan. With `own_limit`, `min_area` is the model's."""
     if not spec.rates_objects:
         (scan,) = scans
         wavering = _Wavering()
-        result = _large_enough(objects_in(spec, scan, shape, options, wavering.add), spec, options)
+        result = _large_enough(objects_in(spec, scan, shape, options, wavering.add), options.min_area, own_limit)
         return dataclasses.replace(result, doubt=wavering.share)
     dropped = []
 
@@ -74,7 +74,7 @@ def decode(spec: ModelSpec, scans: Iterable[Scan], shape: tuple[int, ...], optio
         dropped.append(ratings[~wanted])
         return dataclasses.replace(found, confidence=ratings).keep(wanted)
 
-    result = _large_enough(functools.reduce(merging.merged, map(rated, scans)), spec, options)
+    result = _large_enough(functools.reduce(merging.merged, map(rated, scans)), options.min_area, own_limit)
     assert result.confidence is not None
     return dataclasses.replace(result, doubt=confidence.doubt(result.confidence, dropped[0]))
 
@@ -84,8 +84,8 @@ def smallest_area(settled: float, result: Result) -> float:
     return min([settled, *(LARGEST_SPECK * math.pi * diameter**2 / 4 for diameter in result.diameters)])
 
 
-def _large_enough(result: Result, spec: ModelSpec, options: Options) -> Result:
-    least = smallest_area(spec.min_area, result) if options.min_area == spec.min_area else options.min_area
+def _large_enough(result: Result, min_area: float, own_limit: bool) -> Result:
+    least = smallest_area(min_area, result) if own_limit else min_area
     return result.keep(result.annotation.areas() >= least) if least > 1 else result
 
 

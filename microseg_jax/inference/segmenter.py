@@ -45,7 +45,7 @@ class Segmenter:
         self.spec, self._views = ensemble.joint_spec(self._models), ensemble.views(self._models)
         self.saved, self.name = self._models[0], name
         given = {key: value for key, value in options.items() if value is not None}
-        self.options = self._options(given)
+        self.options, self._own_limit = self._options(given), "min_area" not in given
         threshold, flips = self.options.threshold, self.options.flips
         self._backends = [backend.for_machine(model, threshold, flips, other_maps) for model in self._models]
         self.backend = self._backends[0]
@@ -112,7 +112,7 @@ class Segmenter:
     def decode(self, scans: Iterable[Scan], shape: tuple[int, ...], **changes: Any) -> Result:
         """The objects at `shape`, with `changes` to the options, and perhaps another `joining` than the model's."""
         spec = dataclasses.replace(self.spec, joining=changes.pop("joining", self.spec.joining))
-        return decoding.decode(spec, scans, shape, dataclasses.replace(self.options, **changes))
+        return decoding.decode(spec, scans, shape, dataclasses.replace(self.options, **changes), self._own_limit)
 
     def _options(self, given: dict[str, Any]) -> Options:
         """The model's own, with those `given`. A diameter rescales the view of a model that has one scale."""

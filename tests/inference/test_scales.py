@@ -78,7 +78,7 @@ def test_the_report_says_what_was_chosen_and_a_diameter_overrides_it(zooming, tm
     assert read_csv(tmp_path / "out/images.csv")[0]["diameters_px"] == "70"
 
 
-@pytest.mark.parametrize(("diameter", "given", "count"), [(60, None, 3), (60, 0, 4), (14, None, 4), (14, 400, 0)])
+@pytest.mark.parametrize(("diameter", "given", "count"), [(60, None, 3), (60, 0, 4), (14, None, 4), (14, 300, 0)])
 def test_the_models_smallest_object_shrinks_with_the_magnification_and_the_users_does_not(
     zooming, diameter, given, count
 ):

@@ -138,6 +138,7 @@ class Benchmark:
                 "sweep, two such runs": (*recipe, *variants, data, f"--workdir={out}/2"),
                 "evaluate": (data, "--split=all", f"--out={out}/3"),
                 "predict": (images, f"--out={out}/4"),
+                "measure": (images, f"--masks={folder}/masks", f"--out={out}/measured"),
                 "score": (f"--pred={out}/4/masks", f"--truth={folder}/masks", f"--out={out}/5"),
                 "export, the tiny and then the bundled model": (*exported, f"--out={out}/6.zip"),
             }

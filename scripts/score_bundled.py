@@ -45,12 +45,16 @@ def mosaics(photos: Callable[[], Pairs]) -> Pairs:
     for across, side in ((3, 320), (3, 128), (4, 224), (5, 160), (6, 256), (8, 128)):
         chosen = [everything[index] for index in np.resize(random.permutation(len(everything)), across**2)]
         rgb = [view.resize(np.ascontiguousarray(pixels), (side, side)) for pixels, _ in chosen]
-        masks = [view.resize(truth.mask, (side, side)) for _, truth in chosen]
-        rgb, mask = (
+        labels, count = [], 0
+        for _, truth in chosen:  # An organism keeps its number where shrinking breaks its spines off.
+            numbers = view.resize_instances(truth.instances, (side, side)) * view.resize(truth.mask, (side, side))
+            labels.append(np.where(numbers > 0, numbers + count, 0))
+            count += truth.count
+        rgb, instances = (
             np.vstack([np.hstack(cells[row : row + across]) for row in range(0, across**2, across)])
-            for cells in (rgb, masks)
+            for cells in (rgb, labels)
         )
-        truth = Annotation.of_mask(mask)
+        truth = Annotation.of_labels(instances)
         yield rgb, truth.keep(truth.areas() >= LEAST_PART)
 
 

@@ -54,12 +54,25 @@ def rewritten(model: Any) -> Any:
 def _rounded_input(tensor: Any, axes: tuple[int, ...]) -> tuple[Any, Any]:
     """Its levels from -1 or 0 to 1, and what they must be multiplied by."""
     ops, one = openvino().opset13, np.float32(1)
-    is_positive = tensor.get_node().get_type_name() == "Relu"
+    is_positive = _is_never_negative(tensor)
     largest = ops.reduce_max(tensor if is_positive else ops.abs(tensor), np.array(axes), keep_dims=True)
     largest = ops.maximum(largest, _TINY)
     least = np.float32(0 if is_positive else -128 / 127)
     scaled = ops.multiply(tensor, ops.divide(one, largest))
     return ops.fake_quantize(scaled, least, one, least, one, _LEVELS).output(0), largest
+
+
+def _is_never_negative(tensor: Any) -> bool:
+    """Such a tensor gets twice the levels, and saves a pass."""
+    node = tensor.get_node()
+    match node.get_type_name():
+        case "Relu":
+            return True
+        case "Interpolate" | "MaxPool" | "AvgPool" | "Slice" | "StridedSlice":
+            return _is_never_negative(node.input_value(0))
+        case "Concat" | "Add":
+            return all(map(_is_never_negative, node.input_values()))
+    return False
 
 
 def _rounded_weights(weights: np.ndarray, axes: tuple[int, ...]) -> Any:

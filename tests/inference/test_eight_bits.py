@@ -46,6 +46,18 @@ def test_a_convolution_is_rounded_and_close_at_any_magnitude(rectified, magnitud
 
 
 @needs_vnni
+@pytest.mark.parametrize("combine", ["concat", "add"])
+def test_negative_values_survive_beside_rectified_ones(combine):
+    def layers(ops, x):
+        both = ops.concat([ops.relu(x), x], 1) if combine == "concat" else ops.add(ops.relu(x), x)
+        return ops.convolution(both, KERNEL, [1, 1], [0, 0], [0, 0], [1, 1])
+
+    x = np.float32(np.random.default_rng(1).normal(size=(1, 8 if combine == "concat" else 16, 3, 3)))
+    both = np.concatenate([x.clip(0), x], 1) if combine == "concat" else x.clip(0) + x
+    assert relative_error(compiled(x.shape, layers)(x)[0].ravel(), np.tensordot(KERNEL, both[0], 3)) < 0.03
+
+
+@needs_vnni
 @given(st.lists(st.integers(-6, 6), min_size=5, max_size=5))
 def test_a_loud_pixel_does_not_drown_the_others_in_a_dense_layer(powers):
     x = np.float32(np.random.default_rng(2).normal(size=(1, 5, 144)) * 10.0 ** np.array(powers)[:, None])

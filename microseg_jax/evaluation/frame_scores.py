@@ -1,7 +1,7 @@
 """Scores a segmenter on a dataset's frames, for validation, a run's test and `evaluate` alike."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ class Scored(NamedTuple):
 
 
 def compare(
-    segmenter: Segmenter, scans: Iterable[Scan], truth: Annotation, size: int, **changes: Any
+    segmenter: Segmenter, scans: Sequence[Scan], truth: Annotation, size: int, **changes: Any
 ) -> tuple[Result, Annotation]:
     """The prediction and the truth at the size that they are scored at: a square of `size`, or with 0 their own."""
     if not size:

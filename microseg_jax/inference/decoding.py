@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,14 +51,14 @@ class Scan(NamedTuple):
     size: Size | None = None  # Of the objects that it looks for, in the pixels of the shape to decode to.
 
 
-def decode(spec: ModelSpec, scans: Iterable[Scan], shape: tuple[int, ...], options: Options, own_limit: bool) -> Result:
+def decode(spec: ModelSpec, scans: Sequence[Scan], shape: tuple[int, ...], options: Options, own_limit: bool) -> Result:
     """Only a model that rates its objects gives more than one scan. With `own_limit`, `min_area` is the model's."""
     if not spec.rates_objects:
         (scan,) = scans
         wavering = _Wavering()
         result = _large_enough(objects_in(spec, scan, shape, options, wavering.add), options.min_area, own_limit)
         return dataclasses.replace(result, doubt=wavering.share)
-    dropped = []
+    dropped, sought = [], [scan.size.diameter for scan in scans if scan.size]
 
     def rated(scan: Scan) -> Result:
         assert scan.size
@@ -66,12 +66,16 @@ def decode(spec: ModelSpec, scans: Iterable[Scan], shape: tuple[int, ...], optio
         found = objects_in(spec, scan, shape, options, evidence.add)
         ratings = confidence.of(evidence.signs(found.annotation, scan.size))
         # A doubtful object of the prevailing size is more often badly outlined than false.
-        is_typical = scan.size.prevails & (found.annotation.diameters() > _TYPICAL * scan.size.diameter)
+        diameters = found.annotation.diameters()
+        is_typical = scan.size.prevails & (diameters > _TYPICAL * scan.size.diameter)
         wanted = ratings >= (options.min_confidence or 0)
         # That holds while most of its kind are sound. Otherwise they are the texture of something else.
         if 2 * np.count_nonzero(ratings[is_typical] >= _SOUND) >= np.count_nonzero(is_typical) - _FEW_OBJECTS:
             wanted |= is_typical
         dropped.append(ratings[~wanted])
+        # What is nearer in size to a finer scan's objects is left to that scan, which outlines it better.
+        finer = max((each for each in sought if each < scan.size.diameter), default=0)
+        wanted &= diameters**2 >= finer * scan.size.diameter
         return dataclasses.replace(found, confidence=ratings).keep(wanted)
 
     result = _large_enough(functools.reduce(merging.merged, map(rated, scans)), options.min_area, own_limit)

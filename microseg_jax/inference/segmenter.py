@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,7 +109,7 @@ class Segmenter:
             looks.append((sizes[0], looks[0][1] * _SECOND_LOOK))
         return [Scan(self._maps(rgbs, [View(x.size, True, zoom) for x in self._views]), size) for size, zoom in looks]
 
-    def decode(self, scans: Iterable[Scan], shape: tuple[int, ...], **changes: Any) -> Result:
+    def decode(self, scans: Sequence[Scan], shape: tuple[int, ...], **changes: Any) -> Result:
         """The objects at `shape`, with `changes` to the options, and perhaps another `joining` than the model's."""
         spec = dataclasses.replace(self.spec, joining=changes.pop("joining", self.spec.joining))
         return decoding.decode(spec, scans, shape, dataclasses.replace(self.options, **changes), self._own_limit)

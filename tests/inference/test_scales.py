@@ -13,6 +13,7 @@ import microseg_jax as ms
 from microseg_jax.analysis.result import Result
 from microseg_jax.annotation import Annotation
 from microseg_jax.inference import confidence, merging, scales
+from microseg_jax.inference.decoding import Scan
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.tasks import registry
 from microseg_jax.tasks.base import Labels
@@ -66,6 +67,14 @@ def test_one_large_organism_among_small_ones_is_counted_with_them(zooming):
     result = ms.Segmenter.load(zooming, trust_code=True)(photograph(truth))
     assert sorted(result.annotation.areas()) == pytest.approx(sorted(Annotation(truth).areas()), rel=0.1)
     assert len(result.confidence) == 37 and result.doubt < 0.3
+
+
+def test_a_coarse_scan_leaves_small_objects_to_a_finer_one(zooming):
+    segmenter, truth = ms.Segmenter.load(zooming, trust_code=True), discs((128, 128), (45, 45, 80), (110, 110, 20))
+    coarse = Scan(list(perfect([photograph(truth)])), scales.Size(80))
+    fine = Scan(list(perfect([photograph(0 * truth)])), scales.Size(10, prevails=False))
+    assert segmenter.decode([coarse], truth.shape).annotation.count == 2
+    assert np.array_equal(segmenter.decode([coarse, fine], truth.shape).mask, truth == 1)
 
 
 def test_the_report_says_what_was_chosen_and_a_diameter_overrides_it(zooming, tmp_path):

@@ -2,6 +2,7 @@
 
 worms    BBBC010/images with the labels in BBBC010-worms; every fifth well, from the first, is the test
 wells    the same, with only three wells to train on and one to validate on
+chamber  the one dense frame of microbes/ecoli-chamber
 mosaics  EMDS-5's images side by side, with one species labelled and the other twenty as its look-alikes
 
 EMDS-5, DSB2018 and each folder of DATA/microbes are linked as they are. The bundled model's card credits them.
@@ -17,6 +18,7 @@ import numpy as np
 from microseg_jax.tfds_builders import emds
 from PIL import Image
 
+DENSE_FRAME = "train_t65.png"
 TARGET = "g08"  # Paramecium.
 TARGET_SHARE = 0.15  # Of a mosaic's cells.
 CELL, CELLS_ACROSS = 128, 4
@@ -67,4 +69,6 @@ if __name__ == "__main__":
     worms(data, out / "wells", iter(["train", "train", "train", "validation"]))
     for folder in (data / "EMDS-5", data / "DSB2018", *(data / "microbes").iterdir()):
         (out / folder.name).symlink_to(folder.absolute())
+    for kind in ("images", "masks"):
+        shutil.copyfile(data / "microbes/ecoli-chamber" / kind / DENSE_FRAME, place(out, "chamber", kind, DENSE_FRAME))
     mosaics(data / "EMDS-5", out / "mosaics")

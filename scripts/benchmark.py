@@ -70,9 +70,12 @@ class Benchmark:
         self.flags, self.scratch = flags, scratch
         device = measuring.python("-c", _DEVICE).last_line
         self.on_cpu = device == "cpu"
-        self._precisions = _PRECISIONS if self.on_cpu else ("bfloat16",)  # All sides must fit its memory at once.
+        about = machine(device)
+        self._precisions = ("bfloat16",)  # All sides must fit an accelerator's memory at once.
+        if self.on_cpu:  # Without instructions for bfloat16, PyTorch takes three times as long in it, or more.
+            self._precisions = _PRECISIONS if "bf16" in about else ("float32",)
         self._timed: dict[Job, float] = {}
-        print(machine(device))
+        print(about)
 
     def time_ahead(self, parts: Sequence[str]) -> None:
         """An accelerator idles while the sides compile, so they all compile at once. They are timed one at a time."""

@@ -39,7 +39,7 @@ class Segmenter:
     """
 
     def __init__(
-        self, saved: SavedModel | Sequence[SavedModel], name: str = "", other_maps: bool = False, **options: Any
+        self, saved: SavedModel | Sequence[SavedModel], name: str = "unnamed", other_maps: bool = False, **options: Any
     ) -> None:
         self._models = [saved] if isinstance(saved, SavedModel) else list(saved)
         self.spec, self._views = ensemble.joint_spec(self._models), ensemble.views(self._models)

@@ -1,4 +1,4 @@
-"""From affinities to objects: cut the foreground into small fragments, and merge those that belong together.
+"""From affinities to objects: cut the foreground into small fragments, and link those that may belong together.
 
 A frame arrives in bands of rows, and only the fragments and their links are kept, so a huge frame fits in memory.
 """
@@ -10,6 +10,7 @@ import skimage
 from scipy import ndimage, sparse
 
 from microseg_jax.annotation import renumber
+from microseg_jax.tasks import agglomeration
 from microseg_jax.tasks.base import Array
 
 Offset = tuple[int, int]
@@ -17,12 +18,7 @@ Offset = tuple[int, int]
 _SURE = 0.9  # Pixels whose nearest affinities all exceed this lie well inside one object.
 # No fragment is wider than this, so a gap in a faint boundary cannot join two objects by itself.
 _INNER_CELL, _DOUBTFUL_CELL = 8, 4
-_TIE_BREAK = 1e-8  # Less than any difference between two strengths, which are float32.
 _RIM = 2  # Pixels.
-# Each link starts with this many pairs that say "apart", so that a few stray pairs merge nothing.
-_DOUBT = 2.0
-# A crumb, under a third of a neighbour's area, joins it on weaker evidence: pairs are least sure at tips and rims.
-_CRUMB, _CRUMB_ALLOWANCE, _CRUMB_ROUNDS = 1 / 3, 0.25, 2
 
 
 def reach_of(offsets: Sequence[Offset]) -> int:
@@ -74,14 +70,17 @@ class Graph:
         self._bands: list[np.ndarray] = []
         self._links: list[sparse.coo_array] = []
         self._areas = [np.zeros(1, np.int64)]  # Of the fragments, after the background's.
+        self._expected = [np.zeros(1)]
         self._count = 0
         self._window: np.ndarray  # The fragments around the rows whose affinities are `_waiting` to be read.
         self._waiting: np.ndarray
 
-    def add(self, fragments: np.ndarray, affinities: np.ndarray) -> None:
-        """The next band: fragments [rows,W], and affinities [rows,W,offsets]."""
+    def add(self, fragments: np.ndarray, affinities: np.ndarray, diameters: np.ndarray | None = None) -> None:
+        """The next band: fragments [rows,W], affinities [rows,W,offsets], and perhaps each pixel's object's size."""
         count = int(fragments.max())
         self._areas.append(np.bincount(fragments.ravel())[1:])
+        if diameters is not None:
+            self._expected.append(np.bincount(fragments.ravel(), np.log2(np.pi / 4 * diameters**2).ravel())[1:])
         fragments = np.where(fragments > 0, fragments + self._count, 0)
         self._count += count
         if self._bands:
@@ -100,7 +99,9 @@ class Graph:
         one, other, sums = (
             np.concatenate(part) for part in zip(*((*x.coords, x.data) for x in self._links), strict=True)
         )
-        owners = _agglomerate(_summed(one, other, sums, self._count + 1), np.concatenate(self._areas), joining)
+        links = agglomeration.summed(one, other, sums, self._count + 1)
+        expected = np.concatenate(self._expected) if len(self._expected) > 1 else None
+        owners = agglomeration.owners(links, np.concatenate(self._areas), expected, joining)
         numbers = np.unique(owners, return_inverse=True)[1].astype(np.int32)
         for band in self._bands:
             band[:] = renumber(band, numbers)
@@ -125,7 +126,7 @@ class Graph:
             midpoints = waiting_places[begun][linked] + dy * self._waiting.shape[1] + dx
             found.append(_in_runs(one[linked], other[linked], affinities[:, channel][midpoints]))
         one, other, sums = (np.concatenate(part) for part in zip(*found, strict=True))
-        self._links.append(_summed(one, other, sums, self._count + 1))
+        self._links.append(agglomeration.summed(one, other, sums, self._count + 1))
         self._window, self._waiting = self._window[rows:], self._waiting[rows:]
 
 
@@ -135,57 +136,3 @@ def _in_runs(one: np.ndarray, other: np.ndarray, affinities: np.ndarray) -> tupl
     begins[1:] = (one[1:] != one[:-1]) | (other[1:] != other[:-1])
     starts = np.flatnonzero(begins)
     return one[starts], other[starts], np.add.reduceat(affinities + np.complex64(1j), starts)
-
-
-def _summed(one: np.ndarray, other: np.ndarray, sums: np.ndarray, nodes: int) -> sparse.coo_array:
-    """One link for each two fragments. The real part sums their affinities, and the imaginary part counts them."""
-    apart = one != other
-    places = np.minimum(one, other)[apart], np.maximum(one, other)[apart]
-    return sparse.csr_array((sums[apart], places), shape=(nodes, nodes)).tocoo()
-
-
-def _agglomerate(links: sparse.coo_array, areas: np.ndarray, joining: float) -> np.ndarray:
-    """Each fragment's owner, which is one of the fragments of its object."""
-    owners = np.arange(len(areas), dtype=np.int32)
-
-    def join(leaving: np.ndarray, joined: np.ndarray) -> None:
-        nonlocal owners, links
-        moved = np.arange(len(areas), dtype=np.int32)
-        moved[leaving] = joined
-        owners = moved[owners]
-        links = _summed(moved[links.coords[0]], moved[links.coords[1]], links.data, len(areas))
-
-    while len((pairs := _mutual_best(links, joining))[0]):  # This is average linkage, many merges at a time.
-        join(*pairs)
-    for _ in range(_CRUMB_ROUNDS):
-        join(*_crumbs(links, np.bincount(owners, areas, len(areas)), joining - _CRUMB_ALLOWANCE))
-    return owners
-
-
-def _strength(links: sparse.coo_array) -> np.ndarray:
-    return links.data.real / (links.data.imag + _DOUBT)
-
-
-def _mutual_best(links: sparse.coo_array, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """The groups that belong together and are each other's best match."""
-    strength = _strength(links)
-    strong = np.flatnonzero(strength > least)
-    one, other = (end[strong] for end in links.coords)
-    # Chance breaks ties, since a row of equal links would merge one a round.
-    merit = strength[strong] + _TIE_BREAK * np.random.default_rng(0).random(len(strong))
-    best = np.zeros(links.shape[0])
-    np.maximum.at(best, one, merit)
-    np.maximum.at(best, other, merit)
-    mutual = (best[one] == merit) & (best[other] == merit)
-    return other[mutual], one[mutual]
-
-
-def _crumbs(links: sparse.coo_array, areas: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each crumb, and the larger group that it fits best."""
-    (one, other), strength = links.coords, _strength(links)
-    small, large = np.where(areas[one] < areas[other], (one, other), (other, one))
-    fitting = np.flatnonzero((strength > least) & (areas[small] < _CRUMB * areas[large]))
-    fitting = fitting[np.argsort(-strength[fitting], kind="stable")]
-    best = fitting[np.unique(small[fitting], return_index=True)[1]]
-    best = best[~np.isin(large[best], small[best])]  # One whose host moves now follows in the next round.
-    return small[best], large[best]

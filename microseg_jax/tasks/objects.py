@@ -12,7 +12,7 @@ import numpy as np
 
 from microseg_jax.annotation import UNSEPARATED, Annotation
 from microseg_jax.formats import view
-from microseg_jax.tasks import fragments
+from microseg_jax.tasks import fragments, sized
 from microseg_jax.tasks.base import EVEN_ODDS, IGNORED, Array, Decoded, Labels, Maps
 from microseg_jax.tasks.masks import Masks, probability_in
 
@@ -71,7 +71,8 @@ class Objects(Masks):
         graph, parts = fragments.Graph(OFFSETS), []
         for band in bands:
             parts.append(probability_in(band))
-            graph.add(fragments.cut(parts[-1] > threshold, _cohesion_in(band)), band["affinities"])
+            diameters = sized.diameters_in(band) if "sizes" in band else None
+            graph.add(fragments.cut(parts[-1] > threshold, _cohesion_in(band)), band["affinities"], diameters)
         probability = view.resize(np.concatenate(parts), shape)
         parts.clear()
         instances = graph.merged(joining)

@@ -5,12 +5,12 @@ import pytest
 from helpers import ellipse
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import spatial
+from scipy import spatial, special
 from scipy.cluster import hierarchy
 
 from microseg_jax.annotation import Annotation
 from microseg_jax.metrics import objects
-from microseg_jax.tasks import classes, fragments, registry
+from microseg_jax.tasks import agglomeration, classes, registry, sized
 from microseg_jax.tasks.base import Labels
 from microseg_jax.tasks.objects import OFFSETS
 
@@ -111,9 +111,9 @@ def test_an_empty_frame_and_a_full_one():
 def test_merging_is_average_linkage(seed):
     one, other = np.triu_indices(12, 1)
     affinity = np.random.default_rng(seed).beta(0.5, 0.5, len(one))
-    links = fragments._summed(one, other, 1e9 * (affinity + 1j), 12)  # So many pairs that doubt plays no part.
+    links = agglomeration.summed(one, other, 1e9 * (affinity + 1j), 12)  # So many pairs that doubt plays no part.
     expected = hierarchy.fcluster(hierarchy.linkage(1 - affinity, "average"), 0.5, "distance")
-    owners = fragments._agglomerate(links, np.zeros(12), 0.5)
+    owners = agglomeration.owners(links, np.zeros(12), None, 0.5)
     assert np.array_equal(owners[one] == owners[other], expected[one] == expected[other])
 
 
@@ -124,3 +124,26 @@ def test_each_object_takes_the_class_that_most_of_it_votes_for():
     found = registry.build("masks", classes=3).decode([maps], (1, 6), 0.5)
     winners, confidence = classes.vote(found.annotation.instances, found.ballots)
     assert (winners.tolist(), confidence.tolist()) == ([2, 1], [0.75, 1])
+
+
+@pytest.mark.parametrize(
+    ("affinity", "expected_area", "count"),
+    [
+        (0.6, None, 1),
+        (0.6, 400, 2),
+        (0.6, 800, 1),
+        (0.95, 100, 1),
+        (0.3, None, 2),
+        (0.3, 400, 2),
+        (0.3, 800, 1),
+        (0.02, 800, 2),
+    ],
+)
+def test_the_expected_size_decides_a_doubtful_boundary_and_no_clear_one(affinity, expected_area, count):
+    halves = np.pad(np.kron([[1, 2]], np.ones((20, 20), int)), 15)
+    maps = perfect_maps(Annotation(halves))
+    maps["affinities"] = np.where(maps["affinities"], 1, affinity).astype(np.float32)
+    if expected_area:
+        diameter = 2 * np.sqrt(expected_area / np.pi)
+        maps["sizes"] = np.full((*halves.shape, 1), special.expit(np.log2(diameter / sized.UNIT)))
+    assert TASK.decode(in_bands(maps, 17), halves.shape, 0.5).annotation.count == count

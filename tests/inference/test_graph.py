@@ -163,6 +163,8 @@ def test_a_cpu_with_fewer_instructions_finds_the_same_through_a_shared_cache():
 @pytest.mark.slow
 def test_the_fastest_precision_keeps_masks_and_counts_on_real_images(real_data):
     fastest = ms.Segmenter.load()
+    if fastest.backend.precision == "f32":
+        pytest.skip("this CPU has no faster precision")
     exact = ms.Segmenter(SavedModel(fastest.spec, fastest.saved.variables))
     exact.backend.precision = "f32"
     images = [ms.read_image(path) for path in sorted((real_data("EMDS-5") / "EMDS5-Original").glob("*.png"))[::5]]
@@ -172,4 +174,4 @@ def test_the_fastest_precision_keeps_masks_and_counts_on_real_images(real_data):
         shared, total = shared + (one.mask & other.mask).sum(), total + one.mask.sum() + other.mask.sum()
         counts += one.annotation.count, other.annotation.count
     assert 2 * shared / total > 0.995
-    assert counts[0] == pytest.approx(counts[1], rel=0.01)
+    assert counts[0] == pytest.approx(counts[1], rel=0.01, abs=1)

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from microseg_jax.formats.view import LARGEST_DIAMETER
+
 _TIE_BREAK = 1e-8  # Less than any difference between two strengths, which are float32.
 # Each link starts with this many pairs that say "apart", so that a few stray pairs merge nothing.
 _DOUBT = 2.0
@@ -13,6 +15,7 @@ _CRUMB, _CRUMB_ALLOWANCE, _CRUMB_ROUNDS = 1 / 3, 0.25, 2
 _LARGE, _FAR_TOO_LARGE, _FIRM = 0.5, 1.15, 0.85
 # A piece joins on weaker evidence where that gives a better fit: by this much for each doubling, beyond a slack.
 _FIT_ALLOWANCE, _FIT_SLACK = 0.6, 0.3
+_LARGEST_JUDGED = np.pi / 4 * LARGEST_DIAMETER**2  # Of a larger body, a tile shows too little to tell its size.
 
 
 def summed(one: np.ndarray, other: np.ndarray, sums: np.ndarray, nodes: int) -> sparse.coo_array:
@@ -52,17 +55,18 @@ class _Groups:
             self._expected = np.bincount(moved, self._expected, count)
 
     def merits(self, joining: float, favours_pieces: bool) -> np.ndarray:
-        """Each link's strength, less where its union would be too large."""
+        """Each link's strength: less where its union would be too large, and more where it would complete a piece."""
         strength, (one, other) = _strength(self.links), self.links.coords
         if self._expected is None:
             return strength
-        excess = _excess(self.areas[one] + self.areas[other], self._expected[one] + self._expected[other])
+        unions = self.areas[one] + self.areas[other]
+        excess = _excess(unions, self._expected[one] + self._expected[other])
         merits = strength - np.interp(excess, [_LARGE, _FAR_TOO_LARGE], [0, max(_FIRM - joining, 0)])
         if favours_pieces:
             shortfall = (-_excess(self.areas, self._expected)).clip(max=1)
             gain = np.maximum(shortfall[one], shortfall[other]) - np.abs(excess)
             merits += _FIT_ALLOWANCE * (gain - _FIT_SLACK).clip(0)
-        return merits
+        return np.where(unions < _LARGEST_JUDGED, merits, strength)
 
 
 def _excess(areas: np.ndarray, expected: np.ndarray) -> np.ndarray:

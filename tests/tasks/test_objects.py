@@ -147,3 +147,10 @@ def test_the_expected_size_decides_a_doubtful_boundary_and_no_clear_one(affinity
         diameter = 2 * np.sqrt(expected_area / np.pi)
         maps["sizes"] = np.full((*halves.shape, 1), special.expit(np.log2(diameter / sized.UNIT)))
     assert TASK.decode(in_bands(maps, 17), halves.shape, 0.5).annotation.count == count
+
+
+def test_a_body_too_large_for_a_tile_is_not_cut_down_to_its_expected_size():
+    halves = np.pad(np.kron([[1, 2]], np.ones((50, 50), int)), 15)
+    maps = perfect_maps(Annotation(halves)) | {"sizes": np.full((*halves.shape, 1), special.expit(0.8))}
+    maps["affinities"] = np.where(maps["affinities"], 1, 0.6).astype(np.float32)
+    assert TASK.decode([maps], halves.shape, 0.5).annotation.count == 1

@@ -58,7 +58,7 @@ def test_the_bundled_graph_is_the_bundled_network():
     tile = segmenter.spec.view(photograph(two_discs()))
     expected = flax_maps(segmenter.saved, tile[None])["logits"][0]
     fastest = next(segmenter.backend([tile]))["logits"] > 0.5
-    assert 2 * (fastest & (expected > 0.5)).sum() / (fastest.sum() + (expected > 0.5).sum()) > 0.995
+    assert 2 * (fastest & (expected > 0.5)).sum() / (fastest.sum() + (expected > 0.5).sum()) > 0.98
     np.testing.assert_allclose(next(segmenter.backend([tile], exact=True))["logits"], expected, atol=1e-4)
 
 

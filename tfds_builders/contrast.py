@@ -59,6 +59,13 @@ def fluorescence(random: Random, cells: Specimen, relief: np.ndarray) -> np.ndar
     return _glowing(random, light * cells.vigour ** random.uniform(1, 1.7), cells.radius)
 
 
+def electrons(random: Random, cells: Specimen, relief: np.ndarray) -> np.ndarray:
+    """A scanning electron microscope shows surfaces, and the steep ones brightest."""
+    steepness = (1 - cells.thickness.clip(max=1)) * random.uniform(0, 1) + random.uniform(0, 0.5) * cells.wall
+    surface = (cells.instances > 0) * (0.6 + steepness) * (1 + cells.contents)
+    return random.uniform(0.02, 0.3) + surface + 0.3 * np.abs(relief)
+
+
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return ndimage.gaussian_filter(image, sigma, truncate=3, axes=(0, 1))
 
@@ -76,4 +83,12 @@ SHARES = {
     dark_field: 0.06,
     fluorescence: 0.19,
 }
-ON_BLACK = (dark_field, fluorescence)
+SHARES_OF_SHELLS = {
+    electrons: 0.4,
+    bright_field: 0.15,
+    stained: 0.2,
+    interference: 0.1,
+    phase_contrast: 0.1,
+    dark_field: 0.05,
+}
+ON_BLACK = (dark_field, fluorescence, electrons)

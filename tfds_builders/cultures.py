@@ -19,6 +19,7 @@ class Kind(NamedTuple):
     has_organelles: bool = False
     crosses: bool = False
     roughness: float = 1  # How far its outline strays, and how mottled its inside is.
+    is_patterned: bool = False
 
 
 def rods(random: Random, side: int, radius: float) -> Iterator[Body]:
@@ -71,6 +72,28 @@ def threads(random: Random, side: int, radius: float) -> Iterator[Body]:
         yield np.stack([line.real, line.imag, np.full(len(line), radius * random.uniform(0.9, 1.1))], 1)
 
 
+def files(random: Random, side: int, radius: float) -> Iterator[Body]:
+    """Rods end to end in upright lanes, which are closed at the top."""
+    slenderness, pitch = random.uniform(0.6, 3), radius * random.uniform(5, 16)
+    top, gap = side * random.uniform(-0.1, 0.3), random.uniform(-0.45, 0.2)
+    for column in np.arange(min(pitch, side - radius) * random.random(), side, pitch):
+        row, bottom = top, side * random.uniform(0.3, 2)
+        while row < min(bottom, side):
+            half = radius * slenderness * 2 ** random.uniform(-0.7, 0.7)
+            step = half + radius * (1 + gap / 2)
+            centre = complex(row + step, column + random.normal(0, 0.1 * radius))
+            yield _body(centre, random.normal(0, 0.2 * radius / (half + radius)), half, radius)
+            row += 2 * step
+
+
+def shells(random: Random, side: int, radius: float) -> Iterator[Body]:
+    """A few large bodies, from round to spindle-shaped."""
+    for _ in range(random.choice([1, 1, 2, 3])):
+        half = radius * random.choice([0.2, 0.5, 2.5]) * random.random()
+        centre, taper = complex(*random.uniform(0.3, 0.7, 2) * side), min(0.3 * half / radius, 0.6)
+        yield _body(centre, random.uniform(0, 7), half, radius / (1 + taper), taper=taper)
+
+
 def nothing(random: Random, side: int, radius: float) -> Iterator[Body]:
     return iter(())
 
@@ -83,6 +106,13 @@ KINDS = (
     Kind(0.07, (1.8, 5), threads, crosses=True),
     Kind(0.11, (3, 16), nothing),
 )
+IN_CHIPS = (
+    Kind(0.5, (2.5, 10), files),
+    Kind(0.3, (2.2, 7), rods),
+    Kind(0.1, (5.5, 16), yeast, has_organelles=True),
+    Kind(0.1, (3, 10), nothing),
+)
+SHELLS = (Kind(1, (30, 120), shells, roughness=1.5, is_patterned=True),)
 
 
 def _group_sizes(random: Random, side: int, area: float) -> list[int]:

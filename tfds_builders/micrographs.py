@@ -1,8 +1,10 @@
 """Draws synthetic bacteria and yeast, as microscopes of every kind show them. They add to scarce real labels."""
 
+from collections.abc import Callable, Mapping, Sequence
+
 import numpy as np
-from microseg_jax.tfds_builders import clutter, contrast, cultures, specimen
-from microseg_jax.tfds_builders.cultures import Random
+from microseg_jax.tfds_builders import chips, clutter, contrast, cultures, specimen
+from microseg_jax.tfds_builders.cultures import Kind, Random
 from scipy import ndimage
 
 from microseg_jax.datasets.collages import round_field
@@ -11,15 +13,40 @@ from microseg_jax.formats import intensity, view
 
 def microbes(random: Random, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
     """uint8 [H,W,3] and instances, at most of this size: a frame of small cells is smaller."""
-    kind = cultures.KINDS[random.choice(len(cultures.KINDS), p=[each.share for each in cultures.KINDS])]
+    return _micrograph(random, height, width, cultures.KINDS, contrast.SHARES)
+
+
+def in_chips(random: Random, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Microbes among the walls of a microfluidic chip."""
+    return _micrograph(random, height, width, cultures.IN_CHIPS, contrast.SHARES, in_chip=True)
+
+
+def shells(random: Random, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Large organisms whose pits and stripes are no cells."""
+    return _micrograph(random, height, width, cultures.SHELLS, contrast.SHARES_OF_SHELLS)
+
+
+def _micrograph(
+    random: Random,
+    height: int,
+    width: int,
+    kinds: Sequence[Kind],
+    microscopes: Mapping[Callable[..., np.ndarray], float],
+    in_chip: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    kind = kinds[random.choice(len(kinds), p=[each.share for each in kinds])]
     radius = float(np.exp(random.uniform(*np.log(kind.radii))))
     side = int(np.clip(radius * random.choice([20, 36, 110], p=[0.45, 0.4, 0.15]), 96, max(height, width)))
     cells = specimen.lay(random, kind, side, radius)
     free = ~ndimage.maximum_filter(cells.instances > 0, 3)
     amount = 2.5 if free.all() else 1
-    show = list(contrast.SHARES)[random.choice(len(contrast.SHARES), p=list(contrast.SHARES.values()))]
-    light = np.atleast_3d(show(random, cells, clutter.relief(random, free, radius, amount)))
-    light = light * clutter.shadows(random, free, radius, amount)[..., None]
+    show = list(microscopes)[random.choice(len(microscopes), p=list(microscopes.values()))]
+    relief = clutter.relief(random, free, radius, amount)
+    if in_chip:
+        relief += chips.lanes(random, cells) if kind.grow is cultures.files else chips.blocks(random, cells)
+    light = np.atleast_3d(show(random, cells, relief)) * clutter.shadows(random, free, radius, amount)[..., None]
+    if in_chip:
+        light *= chips.smudges(random, side)[..., None]
     light = contrast.blur(light, 0.4 + min(radius * 0.33, 2) * random.random() ** 1.5)
     light *= np.exp(random.choice([0.01, 0.04, 0.15]) * specimen.noise(random, free.shape, side / 1.5))[..., None]
     instances = cells.instances

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from microseg_jax.tfds_builders import patterns
 from microseg_jax.tfds_builders.cultures import Body, Kind, Random
 from PIL import Image
 from scipy import ndimage
@@ -33,7 +34,8 @@ def lay(random: Random, kind: Kind, side: int, radius: float) -> Specimen:
     shape = side, side
     warp = np.stack([noise(random, shape, 2.5 * radius) for _ in range(2)])
     warp *= kind.roughness * radius * random.uniform(0, 0.09)
-    instances, depth, radii = _deepest(kind.grow(random, side, radius), np.mgrid[:side, :side] + warp, kind.crosses)
+    places = np.mgrid[:side, :side] + warp
+    instances, depth, radii = _deepest(kind.grow(random, side, radius), places, kind.crosses)
     # Half a pixel of slope smooths the outline.
     cover, inside = (depth + 0.5).clip(0, 1), np.minimum(depth.clip(0), radii)
     thickness = cover * np.sqrt((inside + 0.1) * (2 * radii - inside) / (radii * radius))
@@ -42,6 +44,8 @@ def lay(random: Random, kind: Kind, side: int, radius: float) -> Specimen:
     if kind.has_organelles or random.random() < 0.15:
         contents += kind.roughness * random.uniform(0, 0.15) * noise(random, shape, radius * random.uniform(0.1, 0.3))
         contents += _organelles(random, instances, inside, radii)
+    if kind.is_patterned:
+        contents += patterns.density(random, places, radius)
     contents = contents.clip(-0.9) * (inside / 2).clip(0, 1)
     vigour = random.lognormal(0, random.uniform(0.03, 0.3), instances.max() + 1)[instances]
     maps = (each.astype(np.float32) for each in (thickness, wall, contents, vigour))

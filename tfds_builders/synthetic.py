@@ -20,6 +20,8 @@ _FORMS = {
     "pond": (drawing.pond, 96, 128),
     "frames": (drawing.smear, 516, 772),
     "microbes": (micrographs.microbes, 320, 320),
+    "chips": (micrographs.in_chips, 320, 320),
+    "shells": (micrographs.shells, 320, 320),
     "debris": (micrographs.debris, 176, 176),
 }
 _HELD_OUT, _MOST_MICROBES_HELD_OUT = 0.15, 40  # Those are drawn by the thousand, to train on.
@@ -40,7 +42,7 @@ class Synthetic(Builder):
         options = self.options(**self.settings.options)
         jobs = [functools.partial(self._draw, number, options) for number in range(options["count"])]
         held_out = max(round(_HELD_OUT * len(jobs)), 1)
-        if is_microbes := options["form"] in ("microbes", "debris"):
+        if is_microbes := options["form"] not in ("pond", "frames"):
             held_out = min(held_out, _MOST_MICROBES_HELD_OUT)
         splits = {"test": jobs[:held_out], "validation": jobs[held_out : 2 * held_out], "train": jobs[2 * held_out :]}
         return Contents(splits, {"separates_objects": is_microbes})

@@ -31,7 +31,7 @@ class Evidence:
         self._rows += len(band["logits"])
         hesitation = 4 * np.einsum("yxc,yxc->yx", kept["affinities"], 1 - kept["affinities"]) / len(objects.OFFSETS)
         shares = 255 * np.dstack([kept["logits"], hesitation])
-        steps = _STEPS_AN_OCTAVE * np.log2(sized.diameters_in(kept))
+        steps = _STEPS_AN_OCTAVE * sized.octaves_in(kept["sizes"])
         self._bands.append(np.dstack([shares, steps]).round().clip(0, 255).astype(np.uint8))
 
     def signs(self, found: Annotation, size: Size) -> dict[str, np.ndarray]:

@@ -75,12 +75,15 @@ class Graph:
         self._window: np.ndarray  # The fragments around the rows whose affinities are `_waiting` to be read.
         self._waiting: np.ndarray
 
-    def add(self, fragments: np.ndarray, affinities: np.ndarray, diameters: np.ndarray | None = None) -> None:
-        """The next band: fragments [rows,W], affinities [rows,W,offsets], and perhaps each pixel's object's size."""
-        count = int(fragments.max())
-        self._areas.append(np.bincount(fragments.ravel())[1:])
-        if diameters is not None:
-            self._expected.append(np.bincount(fragments.ravel(), np.log2(np.pi / 4 * diameters**2).ravel())[1:])
+    def add(self, fragments: np.ndarray, affinities: np.ndarray, octaves: np.ndarray | None = None) -> None:
+        """The next band: fragments [rows,W] and affinities [rows,W,offsets].
+
+        `octaves` has, for each pixel of a fragment, the log2 of the diameter that its object seems to have.
+        """
+        count, owners = int(fragments.max()), fragments[fragments > 0] - 1
+        self._areas.append(np.bincount(owners))
+        if octaves is not None:
+            self._expected.append(np.bincount(owners, 2 * octaves + np.log2(np.pi / 4)))
         fragments = np.where(fragments > 0, fragments + self._count, 0)
         self._count += count
         if self._bands:

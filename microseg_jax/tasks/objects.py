@@ -71,8 +71,9 @@ class Objects(Masks):
         graph, parts = fragments.Graph(OFFSETS), []
         for band in bands:
             parts.append(probability_in(band))
-            diameters = sized.diameters_in(band) if "sizes" in band else None
-            graph.add(fragments.cut(parts[-1] > threshold, _cohesion_in(band)), band["affinities"], diameters)
+            foreground = parts[-1] > threshold
+            octaves = sized.octaves_in(band["sizes"][foreground]) if "sizes" in band else None
+            graph.add(fragments.cut(foreground, _cohesion_in(band)), band["affinities"], octaves)
         probability = view.resize(np.concatenate(parts), shape)
         parts.clear()
         instances = graph.merged(joining)

@@ -1,6 +1,7 @@
 """Also tells how large the object at each pixel is, on top of another task. From that, a model finds its own scale."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -43,6 +44,10 @@ class Sized:
         return [0] if head == "sizes" else self.finder.mirrored(head, axes)
 
 
+def octaves_in(sizes: np.ndarray) -> np.ndarray:
+    """The head's values [...,1] -> log2 of the diameter in the network's pixels. It means something only on objects."""
+    return math.log2(UNIT) + special.logit(sizes[..., 0].clip(1e-4, 1 - 1e-4))
+
+
 def diameters_in(maps: Maps) -> np.ndarray:
-    """[H,W], in the network's pixels. It means something only on an object."""
-    return UNIT * np.exp2(special.logit(maps["sizes"][..., 0].clip(1e-4, 1 - 1e-4)))
+    return np.exp2(octaves_in(maps["sizes"]))

@@ -30,14 +30,18 @@ def place(folder: Path, split: str, kind: str, name: str) -> Path:
     return folder / split / kind / name
 
 
+def copy(image: Path, mask: Path, folder: Path, split: str) -> None:
+    shutil.copyfile(image, place(folder, split, "images", image.name))
+    shutil.copyfile(mask, place(folder, split, "masks", mask.name))
+
+
 def worms(data: Path, out: Path, others: Iterator[str]) -> None:
     """`others` gives the split of each well that is not in the test, for as long as it lasts."""
     for index, image in enumerate(sorted((data / "BBBC010/images").iterdir())):
         if not (split := next(others, None) if index % 5 else "test"):
             continue
         (labels,) = (data / "BBBC010-worms").glob(f"{image.stem}.*")
-        shutil.copyfile(image, place(out, split, "images", image.name))
-        shutil.copyfile(labels, place(out, split, "masks", labels.name))
+        copy(image, labels, out, split)
 
 
 def mosaics(source: Path, out: Path) -> None:
@@ -69,6 +73,6 @@ if __name__ == "__main__":
     worms(data, out / "wells", iter(["train", "train", "train", "validation"]))
     for folder in (data / "EMDS-5", data / "DSB2018", *(data / "microbes").iterdir()):
         (out / folder.name).symlink_to(folder.absolute())
-    for kind in ("images", "masks"):
-        shutil.copyfile(data / "microbes/ecoli-chamber" / kind / DENSE_FRAME, place(out, "chamber", kind, DENSE_FRAME))
+    chamber = data / "microbes/ecoli-chamber"
+    copy(chamber / "images" / DENSE_FRAME, chamber / "masks" / DENSE_FRAME, out, "chamber")
     mosaics(data / "EMDS-5", out / "mosaics")

@@ -12,7 +12,7 @@ from microseg_jax import trust
 from microseg_jax.analysis.result import Result
 from microseg_jax.formats import intensity
 from microseg_jax.formats.view import LARGEST_DIAMETER, SMALLEST_DIAMETER, View, zoom_for
-from microseg_jax.inference import backend, decoding, ensemble, scales, tiling
+from microseg_jax.inference import backend, decoding, ensemble, glance, scales, tiling
 from microseg_jax.inference.decoding import Options, Scan
 from microseg_jax.inference.saved_model import BUNDLED, BUNDLED_FOLDER, SavedModel
 from microseg_jax.inference.scales import Size
@@ -25,6 +25,7 @@ Source = files.PathLike | Sequence[files.PathLike] | None
 _MAX_CHANNELS = 4  # RGB and alpha.
 _MAX_ENLARGED_PIXELS = 250_000_000  # Decoding takes about 20 bytes for each.
 _MAX_ZOOMED_PIXELS = 100_000_000  # A model that finds its own scale enlarges no further.
+_LEAST_GLANCED = 20  # Pixels across, in the scan.
 _SECOND_LOOK = 0.7  # Large bodies take few tiles and may be outlined in part, so they are seen again, smaller.
 
 
@@ -107,7 +108,7 @@ class Segmenter:
         looks = [(size, min(zoom_for(size.diameter), most)) for size in sizes]
         if self.spec.rates_objects and not self.options.diameter and sizes[0].diameter > LARGEST_DIAMETER:
             looks.append((sizes[0], looks[0][1] * _SECOND_LOOK))
-        return [Scan(self._maps(rgbs, [View(x.size, True, zoom) for x in self._views]), size) for size, zoom in looks]
+        return [self._scan(rgbs, size, zoom) for size, zoom in looks]
 
     def decode(self, scans: Sequence[Scan], shape: tuple[int, ...], **changes: Any) -> Result:
         """The objects at `shape`, with `changes` to the options, and perhaps another `joining` than the model's."""
@@ -134,11 +135,16 @@ class Segmenter:
         found = scales.find(self.backend, rgb, self._views[0].size) or [usual]
         return found if self.spec.rates_objects else found[:1]
 
-    def _maps(self, rgbs: Sequence[np.ndarray], views: Sequence[View]) -> Iterator[Maps]:
+    def _scan(self, rgbs: Sequence[np.ndarray], size: Size, zoom: float) -> Scan:
+        """A glance is safe if the model has learned objects at half their size, and they are not tiny then."""
+        glances = self.spec.settings.data.octaves >= 1 and size.diameter * zoom >= _LEAST_GLANCED
+        return Scan(self._maps(rgbs, [View(each.size, True, zoom) for each in self._views], glances), size)
+
+    def _maps(self, rgbs: Sequence[np.ndarray], views: Sequence[View], glances: bool = False) -> Iterator[Maps]:
         shapes = [view.shape(*rgbs[0].shape[:2]) for view in views]
         members = []
         for runner, rgb, view, shape in zip(self._backends, rgbs, views, shapes, strict=True):
-            bands = _bands(runner, view, rgb)
+            bands = _bands(runner, view, rgb, glances)
             members.append(bands if shape == shapes[0] else ensemble.resized(bands, shapes[0]))
         yield from ensemble.averaged(members) if len(members) > 1 else members[0]
 
@@ -154,12 +160,13 @@ class Segmenter:
         return pixels
 
 
-def _bands(runner: backend.Backend, view: View, rgb: np.ndarray) -> Iterator[Maps]:
+def _bands(runner: backend.Backend, view: View, rgb: np.ndarray, glances: bool) -> Iterator[Maps]:
     height, width = view.shape(*rgb.shape[:2])
     if height * width > _MAX_ENLARGED_PIXELS:
         raise UserError(
             f"This model enlarges images {view.scale:g} times, so it takes at most "
             f"{_MAX_ENLARGED_PIXELS / view.scale**2:,.0f} pixels. Cut this one into parts."
         )
-    for band in tiling.bands(runner, view(rgb), view.size):
+    inhabited = glance.inhabited(runner, rgb, view) if glances else None
+    for band in tiling.bands(runner, view(rgb), view.size, inhabited):
         yield {name: maps[:height, :width] for name, maps in band.items()}  # A frame smaller than a tile was padded.

@@ -37,6 +37,18 @@ def test_it_keeps_its_score_on_a_real_image(real_data):
     assert 2 * (truth & found).sum() / (truth.sum() + found.sum()) > 0.9
 
 
+@pytest.mark.slow
+def test_a_glance_at_a_sparse_frame_loses_none_of_its_worms(real_data, monkeypatch):
+    well = ms.read_image(real_data("BBBC010") / "images" / "A02.tif").squeeze()
+    frame = np.pad(well, ((0, 700), (0, 500)), mode="edge")
+    segmenter = ms.Segmenter.load(diameter=30)
+    glanced = segmenter(frame)
+    monkeypatch.setattr("microseg_jax.inference.glance.inhabited", lambda *_: None)
+    whole = segmenter(frame)
+    assert glanced.annotation.count > 10 and np.mean(glanced.probability == 0) > 0.3
+    np.testing.assert_array_equal(glanced.labels, whole.labels)
+
+
 def test_default_starts_from_it_offline(tmp_path, monkeypatch):
     monkeypatch.setattr("microseg_jax.models.encoders.pretrained.locate", pytest.fail)
     cli(

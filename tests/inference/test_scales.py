@@ -5,14 +5,15 @@ import dataclasses
 import numpy as np
 import pytest
 from helpers import cli, darkness_model, ellipse, photograph, read_csv, refusal, save
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
 import microseg_jax as ms
 from microseg_jax.analysis.result import Result
 from microseg_jax.annotation import Annotation
-from microseg_jax.inference import confidence, merging, scales
+from microseg_jax.formats.view import View
+from microseg_jax.inference import confidence, glance, merging, scales, tiling
 from microseg_jax.inference.decoding import Scan
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.tasks import registry
@@ -146,3 +147,32 @@ def test_doubtful_images_are_named_with_the_way_to_retrain(tmp_path, capsys, dar
     report = (tmp_path / "out/report.html").read_text()
     assert "1 of 2 images (murky.png)" in capsys.readouterr().err and "microseg view" in report
     assert report.index("<strong>murky.png") < report.index("<strong>clear.png")
+
+
+def counting(tiles_seen):
+    def backend(tiles, exact=False):
+        for maps in perfect(tiles):
+            tiles_seen.append(maps)
+            yield maps
+
+    return backend
+
+
+@settings(max_examples=8)
+@given(st.lists(st.tuples(st.integers(0, 999), st.integers(0, 1099), st.integers(20, 60)), max_size=4))
+def test_passing_over_empty_tiles_changes_no_map_and_saves_most_of_them(placed):
+    rgb, looked_at = photograph(np.zeros((1000, 1100), int) + discs((1000, 1100), *placed)), []
+    inhabited = glance.inhabited(perfect, rgb, View(128, tiles=True))
+    quick, whole = tiling.bands(counting(looked_at), rgb, 128, inhabited), tiling.bands(perfect, rgb, 128)
+    for ours, expected in zip(quick, whole, strict=True):
+        inside = expected["logits"][..., 0] > 0
+        np.testing.assert_array_equal(ours["logits"], expected["logits"])
+        np.testing.assert_allclose(ours["sizes"][inside], expected["sizes"][inside])
+        np.testing.assert_allclose(ours["affinities"][inside], expected["affinities"][inside])
+    assert len(looked_at) <= max(9 * len(placed), 1)  # Of 132.
+
+
+def test_the_glance_at_a_crowded_frame_ends_after_four_tiles():
+    rgb, looked_at = photograph(np.tile(discs((50, 50), (25, 25, 30)), (24, 24))), []
+    assert glance.inhabited(counting(looked_at), rgb, View(128, tiles=True)) is None
+    assert len(looked_at) == 4

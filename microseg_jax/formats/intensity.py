@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from microseg_jax.formats import fixed_windows, levels
+from microseg_jax.formats import fixed_windows, levels, sparse_levels
 
 Rule = Mapping[str, Any]  # The fields of a `Look`, or else `fixed_windows`.
 
-_STRETCH = "stretch"
+_STRETCH, _SPARSE = "stretch", "sparse"
 _EVERY_BYTE = np.arange(256, dtype=np.uint8).reshape(1, -1, 1)
 _BLANK_SPAN = 12  # In noise deviations. Noise alone spans about 5.
 _ONLY_NOISE = (7, 14)  # Detail, in noise deviations, that is surely noise and that is surely more.
@@ -78,6 +78,11 @@ def stretching(rule: Rule) -> Rule:
     return {**rule, _STRETCH: True}
 
 
+def for_sparse_frames(rule: Rule) -> Rule:
+    """The same rule, but its window also holds objects that are too few to move the levels."""
+    return {**rule, _SPARSE: True}
+
+
 def stretches(rule: Rule) -> bool:
     return bool(rule.get(_STRETCH))
 
@@ -98,11 +103,11 @@ def explain(rule: Rule) -> list[str]:
 
 def to_rgb(pixels: np.ndarray, rule: Rule) -> np.ndarray:
     """[H,W] or [H,W,C] -> uint8 [H,W,3]. Two channels become red and green; a fourth is taken for alpha."""
-    pixels = _colours(pixels)
+    pixels, sparse = _colours(pixels), bool(rule.get(_SPARSE))
     if pixels.dtype == np.uint8:
-        return _three_channels(_stretch(pixels) if stretches(rule) else pixels)
+        return _three_channels(_stretch(pixels, sparse) if stretches(rule) else pixels)
     found = levels.measure(pixels)
-    window = _window(pixels, found, look_of(rule))
+    window = _window(pixels, found, look_of(rule), sparse)
     if fixed := fixed_windows.stored(rule, pixels):
         misfit = fixed_windows.misfit(rule, fixed, pixels, found)
         if misfit == 0:
@@ -121,20 +126,21 @@ def for_display(pixels: np.ndarray) -> np.ndarray:
     return _three_channels(_stretch(pixels))
 
 
-def _stretch(pixels: np.ndarray) -> np.ndarray:
+def _stretch(pixels: np.ndarray, sparse: bool = True) -> np.ndarray:
     found = levels.measure(pixels)
     if pixels.dtype == np.uint8:
         if found.span >= _DISPLAY_SPAN:
             return pixels
-        wanted = max(found.span * 255 / _DISPLAY_SPAN, _least_span(found, _DISPLAY_LOOK), 255 / _DISPLAY_GAIN)
+        low, span = _range(pixels, found, sparse)
+        wanted = max(span * 255 / _DISPLAY_SPAN, _least_span(found, _DISPLAY_LOOK), 255 / _DISPLAY_GAIN)
         if wanted >= 255:
             return pixels
-        black = found.low * (255 - wanted) / (255 - found.span)  # Dark pictures stay dark, and light ones light.
+        black = low * (255 - wanted) / (255 - span)  # Dark pictures stay dark, and light ones light.
         return _scale(pixels, (black, black + wanted), found.median)
     least, greatest = levels.extremes(pixels)
     background = (found.median - least) / (greatest - least) if greatest > least else 0.5
     look = dataclasses.replace(_DISPLAY_LOOK, background=float(np.clip(background, 0, 1)))
-    return _scale(pixels, _window(pixels, found, look), found.median)
+    return _scale(pixels, _window(pixels, found, look, sparse), found.median)
 
 
 def look_of(rule: Rule) -> Look:
@@ -149,13 +155,20 @@ def _least_span(found: levels.Levels, look: Look) -> float:
     return max(look.least_span * found.noise, _SHADING_ROOM * shading)
 
 
-def _window(pixels: np.ndarray, found: levels.Levels, look: Look) -> tuple[float, float]:
+def _range(pixels: np.ndarray, found: levels.Levels, sparse: bool) -> tuple[float, float]:
+    """The start and the width of the values that must show."""
+    low, high = sparse_levels.ends(pixels, found) if sparse else (found.low, found.high)
+    return low, high - low
+
+
+def _window(pixels: np.ndarray, found: levels.Levels, look: Look, sparse: bool) -> tuple[float, float]:
     """The values shown as black and as white."""
-    span = max(found.span, _least_span(found, look))
+    low, needed = _range(pixels, found, sparse)
+    span = max(needed, _least_span(found, look))
     if span == 0:  # Flat, with no noise: all that can set a scale is the few pixels that differ.
         least, greatest = levels.extremes(pixels)
         span = greatest - least or abs(found.median) or 1.0
-    low = found.low - look.background * (span - found.span)
+    low -= look.background * (span - needed)
     step = span / (look.high_grey - look.low_grey)
     return low - look.low_grey * step, low + (255 - look.low_grey) * step
 

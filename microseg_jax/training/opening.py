@@ -84,6 +84,7 @@ def _plan(
 
     start = workdir.checkpoints.restore(_blank(experiment)) if workdir.checkpoints.saved() else None
     rule = intensity.stretching(dataset.intensity) if settings.data.stretch else dataset.intensity
+    rule = intensity.for_sparse_frames(rule)
     if start:
         inherited, rule = workdir.inherited(), workdir.intensity(rule)
     else:

@@ -45,6 +45,7 @@ def greys(pixels, rule):
 
 
 RULES = [{}, rule_of(fluorescence(200)), rule_of(bright_field()), rule_of(photograph(two_discs()))]
+SPARSE_RULES = [intensity.for_sparse_frames(intensity.stretching(rule)) for rule in RULES]
 PICTURES = [fluorescence(200), fluorescence(2), fluorescence(0), bright_field()]
 BLANKS = {
     "plain": 500 + noise(8),
@@ -60,14 +61,14 @@ BLANKS = {name: picture.round().astype(np.uint16) for name, picture in BLANKS.it
 
 
 @quick
-@given(st.sampled_from(PICTURES), st.sampled_from(RULES), st.floats(-8, 8), st.floats(-1e4, 1e4))
+@given(st.sampled_from(PICTURES), st.sampled_from(RULES + SPARSE_RULES), st.floats(-8, 8), st.floats(-1e4, 1e4))
 def test_gain_and_offset_change_nothing(picture, rule, exponent, offset):
     assert np.abs(greys((picture + offset) * 10**exponent, rule) - greys(picture, rule)).max() <= 1
 
 
 @pytest.mark.parametrize("dtype", [">u2", "i2", "u4", "i8", "f4"])
 def test_the_number_type_changes_nothing(dtype):
-    for rule in [*RULES, TWELVE_BITS]:
+    for rule in [*RULES, *SPARSE_RULES, TWELVE_BITS]:
         assert np.array_equal(greys(bright_field().astype(dtype), rule), greys(bright_field(), rule))
 
 
@@ -103,7 +104,8 @@ def test_frames_on_both_sides_of_a_full_scale_look_alike():
 
 @pytest.mark.parametrize("name", BLANKS)
 def test_a_blank_frame_is_not_stretched(name):
-    for seen in [greys(BLANKS[name], rule) for rule in RULES] + [intensity.for_display(BLANKS[name])[..., 0]]:
+    shown = intensity.for_display(BLANKS[name])[..., 0]
+    for seen in [greys(BLANKS[name], rule) for rule in RULES + SPARSE_RULES] + [shown]:
         assert np.ptp(np.percentile(seen, [1, 99])) < 75
         assert np.median(np.abs(np.diff(seen.astype(int)))) <= 12
 
@@ -119,6 +121,31 @@ def test_a_lone_cell_looks_as_it_does_in_a_crowd():
     alone, crowded = greys(fluorescence(1), rule), greys(fluorescence(200), rule)
     for part in (cells(1), ~cells(200)):
         assert alone[part].mean() == pytest.approx(crowded[part].mean(), rel=0.2, abs=12)
+
+
+@quick
+@given(st.sampled_from(SPARSE_RULES), st.sampled_from([-900, 700, 20_000]), st.integers(1, 12), st.booleans())
+def test_a_few_cells_of_any_contrast_get_the_greys_of_a_crowd(rule, contrast, count, is_shaded):
+    def seen(count):
+        return greys((2000 + is_shaded * 20 * X + contrast * cells(count) + noise(8)).astype(np.uint16), rule)
+
+    few, crowd = seen(count), seen(200)
+    for part in (cells(1), ~cells(200)):
+        assert few[part].mean() == pytest.approx(crowd[part].mean(), abs=12)
+
+
+def test_a_lone_organism_in_a_wide_8_bit_frame_is_not_clipped():
+    frame = np.full((1200, 1200, 3), 150, np.uint8)
+    frame[:40, :40] = np.linspace(40, 230, 40, dtype=np.uint8)[:, None]
+    assert np.array_equal(intensity.to_rgb(frame, SPARSE_RULES[0]), frame)
+
+
+@pytest.mark.parametrize("value", [-1e9, 0, 65535, 1e38, np.nan, np.inf])
+def test_a_few_cells_outvote_a_speck_and_hot_pixels(value):
+    picture = fluorescence(3)
+    specked = picture.astype(np.float32)
+    specked[-6:, -8:] = specked[110::30, 5::60] = value
+    assert np.abs(greys(specked, SPARSE_RULES[1]) - greys(picture, SPARSE_RULES[1]))[:100].max() <= 4
 
 
 @pytest.mark.parametrize("count", [1, 200])

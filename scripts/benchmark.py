@@ -1,7 +1,7 @@
 """Times the product beside PyTorch, each side in a process of its own, and prints Markdown tables.
 
 predict   each further image from file to files, beside PyTorch's forward pass; a frame of cells, beside Cellpose
-start     `predict` of one image: the first call ever, and a later one
+start     `predict` of one image: the first call ever, a later one, and large frames
 steps     train steps
 objects   decoding and measuring 60,000 objects
 training  `default` on --worms, if given, and retraining on a few images
@@ -101,6 +101,9 @@ class Benchmark:
         os.environ["MICROSEG_CACHE"] = str(self.scratch / "empty")
         row("the first call ever", f"{self._predict('--sample').seconds:.2f} s")
         row("a later one", f"{statistics.median(self._predict('--sample').seconds for _ in range(5)):.2f} s")
+        for title, draw in (("full of cells", measuring.cells), ("with one colony", measuring.colony)):
+            folder = write_folder(self.scratch / draw.__name__, 1, draw, 2 * FRAME, 2 * FRAME)
+            row(f"{2 * FRAME}x{2 * FRAME} pixels, {title}", self._predict(folder / "images"))
 
     def steps(self) -> None:
         self._compare("Train step, ms", self._step_rows())

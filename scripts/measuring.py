@@ -66,6 +66,14 @@ def cells(random: np.random.Generator, height: int, width: int) -> tuple[np.ndar
     return grey.astype(np.uint8), ((nearest + 1) * (distance < _CELL_RADIUS)).astype(np.uint16)
 
 
+def colony(random: np.random.Generator, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Such cells in a sixteenth of a frame that is otherwise empty."""
+    grey, labels = cells(random, height // 4, width // 4)
+    rim = (0, height - len(grey)), (0, width - grey.shape[1])
+    labels = np.pad(labels, rim)
+    return np.where(labels > 0, np.pad(grey, rim), random.normal(190, 4, labels.shape)).astype(np.uint8), labels
+
+
 def write_folder(folder: Path, count: int, draw: Callable[..., tuple[np.ndarray, np.ndarray]], *shape: int) -> Path:
     """Ten drawings, each shifted many ways: no two frames are alike, and drawing stays quick."""
     for name in ("images", "masks"):

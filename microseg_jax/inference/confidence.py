@@ -12,11 +12,21 @@ from microseg_jax.inference.scales import Size
 from microseg_jax.tasks import objects, sized
 from microseg_jax.tasks.base import Maps
 
-WEIGHTS = {"one": -0.51, "wavering": -0.95, "hesitation": -1.6, "misfit": -0.91, "slightness": -0.44}
+WEIGHTS = {
+    "one": 0.55,
+    "wavering": -0.73,
+    "hesitation": -1.66,
+    "misfit": -0.42,
+    "slightness": -0.86,
+    "raggedness": -0.4,
+    "contact": -0.98,
+    "halo": -1.56,
+}
 
 _STRIDE = 2  # Of the network's pixels.
 _STEPS_AN_OCTAVE = 16
 _LEAST_WAVERING = 0.005
+_RIM_OF_A_DISC = 4.5  # Over the root of its area, along the edges of pixels.
 
 
 class Evidence:
@@ -37,12 +47,13 @@ class Evidence:
     def signs(self, found: Annotation, size: Size) -> dict[str, np.ndarray]:
         """For each of `WEIGHTS`, a value for each object."""
         kept = np.concatenate(self._bands)
-        owners = view.resize_nearest(found.instances, kept.shape[:2])
-        inside = owners > 0
-        owners = owners[inside] - 1
+        labels = view.resize_nearest(found.instances, kept.shape[:2])
+        inside = labels > 0
+        owners = labels[inside] - 1
         counts = np.bincount(owners, minlength=found.count).clip(1)
         means = [np.bincount(owners, values, found.count) / counts for values in kept[inside].T]
         probability, hesitation, steps = means
+        rim, contact, halo = _rims(labels, kept[..., 0], found.count)
         diameters, zoom = found.diameters(), self._rows / len(found.instances)
         return {
             "one": np.ones(found.count),
@@ -51,7 +62,23 @@ class Evidence:
             # A piece is smaller than the network takes its object to be, and a clump is larger.
             "misfit": np.abs(np.log2(zoom * diameters) - steps / _STEPS_AN_OCTAVE).clip(max=2),
             "slightness": np.log2(size.diameter / diameters).clip(0, 4),
+            "raggedness": np.log(rim / np.sqrt(counts) / _RIM_OF_A_DISC).clip(0),
+            "contact": contact / rim,
+            "halo": halo / 255 / rim,
         }
+
+
+def _rims(labels: np.ndarray, probability: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """For each object: its outline's length, how much of it touches others, and the probability beyond the rest."""
+    rim, contact, halo = np.ones(count), np.zeros(count), np.zeros(count)
+    for pair in ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])):
+        for inner, outer in (pair, pair[::-1]):
+            ends = (labels[inner] > 0) & (labels[inner] != labels[outer])
+            owners, touches = labels[inner][ends] - 1, labels[outer][ends] > 0
+            rim += np.bincount(owners, minlength=count)
+            contact += np.bincount(owners, touches, count)
+            halo += np.bincount(owners, probability[outer][ends] * ~touches, count)
+    return rim, contact, halo
 
 
 def of(signs: dict[str, np.ndarray]) -> np.ndarray:

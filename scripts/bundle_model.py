@@ -14,7 +14,7 @@ from microseg_jax.inference.saved_model import BUNDLED_FOLDER, SavedModel
 from microseg_jax.settings import Data
 
 # From score_bundled.py's validation sets, one by one. The run's own choice pools them, so the crowded ones decide it.
-SETTLED = {"threshold": 0.6, "joining": 0.5, "min_confidence": 0.45}
+SETTLED = {"threshold": 0.6, "joining": 0.6, "min_confidence": 0.45}
 
 
 def made_up(data: Data) -> set[str]:

@@ -171,7 +171,7 @@ def test_too_little_data_is_explained(tmp_path):
 
 def built(settings):
     """On a slim encoder, which traces quickly and gives the same outputs."""
-    slim = {"model.encoder": settings.model.encoder and "resnet_tiny", "data.image_size": 64}
+    slim = {"model.encoder": settings.model.encoder and "resnet_tiny", "data.image_size": 64, "train.frozen": []}
     return Experiment.build(config.load(settings, slim), Devices("jit"))
 
 

@@ -1,6 +1,7 @@
 """From a frame to a network's input, the same way in training and in prediction."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,12 @@ def resize_instances(instances: np.ndarray, shape: tuple[int, ...]) -> np.ndarra
 def normalize(rgb: Any, dtype: Any) -> Any:
     """Values from 0 to 255, [..., 3] -> ImageNet's zero mean and unit deviation."""
     return ((rgb.astype(np.float32) - _IMAGENET_MEAN) / _IMAGENET_DEVIATION).astype(dtype)
+
+
+def tile_windows(shape: tuple[int, ...], size: int) -> list[tuple[slice, ...]]:
+    """The fewest tiles that cover a frame, in reading order."""
+    spans = ([slice(start, start + size) for start in tile_starts(side, size)] for side in shape[:2])
+    return list(itertools.product(*spans))
 
 
 def tile_starts(length: int, size: int, overlap: int = 0) -> list[int]:

@@ -1,11 +1,8 @@
 """Finds the empty parts of a large frame by a glance at half the scale, so that the scan can pass over them."""
 
-import itertools
-import math
-
 import numpy as np
 
-from microseg_jax.formats.view import View, tile_starts
+from microseg_jax.formats.view import View, tile_windows
 from microseg_jax.inference.backend import Backend
 
 _LEAST_TILES = 12  # Of the glance. A smaller frame is quickly scanned whole.
@@ -17,11 +14,10 @@ def inhabited(backend: Backend, rgb: np.ndarray, view: View) -> np.ndarray | Non
     """A mask at half of the view's scale, which is False where there is surely no object. None means anywhere."""
     half = View(view.size, True, view.scale / 2)
     shape = half.shape(*rgb.shape[:2])
-    spans = [[slice(start, start + view.size) for start in tile_starts(side, view.size)] for side in shape]
-    if math.prod(map(len, spans)) < _LEAST_TILES or min(shape) < view.size:
+    windows = tile_windows(shape, view.size)
+    if len(windows) < _LEAST_TILES or min(shape) < view.size:
         return None
     frame, seen = half(rgb), np.zeros(shape, bool)
-    windows = list(itertools.product(*spans))
     np.random.default_rng(0).shuffle(windows)
 
     def look(chosen: list[tuple[slice, ...]]) -> None:

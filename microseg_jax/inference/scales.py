@@ -4,7 +4,6 @@ At each pixel the network says how large the object there is. It is believed mos
 """
 
 import heapq
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -75,8 +74,7 @@ def _most_telling(detail: np.ndarray, leads: np.ndarray, shape: tuple[int, ...],
     """The tiles that have much detail, or many `leads`: 1 on a small object, and -1 on one that was seen well."""
     small, unexplained = leads.clip(0), detail * (1 + leads.clip(max=0))
     promise = small / (small.mean() + 1e-3) + unexplained / (unexplained.mean() + 1e-3)
-    spans = ([slice(start, start + tile) for start in view.tile_starts(side, tile)] for side in shape[:2])
-    windows = list(itertools.product(*spans))
+    windows = view.tile_windows(shape, tile)
     chosen = heapq.nlargest(_TILES, windows, key=lambda window: promise[_strided(window)].sum())
     # What seemed large is looked into once more, since it may be a colony.
     inside = min(windows, key=lambda window: leads[_strided(window)].clip(max=0).sum())

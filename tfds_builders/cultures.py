@@ -20,6 +20,7 @@ class Kind(NamedTuple):
     crosses: bool = False
     roughness: float = 1  # How far its outline strays, and how mottled its inside is.
     is_patterned: bool = False
+    in_lanes: bool = False  # In a chip, a wall runs along each row of cells.
 
 
 def rods(random: Random, side: int, radius: float) -> Iterator[Body]:
@@ -107,7 +108,7 @@ KINDS = (
     Kind(0.11, (3, 16), nothing),
 )
 IN_CHIPS = (
-    Kind(0.5, (2.5, 10), files),
+    Kind(0.5, (2.5, 10), files, in_lanes=True),
     Kind(0.3, (2.2, 7), rods),
     Kind(0.1, (5.5, 16), yeast, has_organelles=True),
     Kind(0.1, (3, 10), nothing),

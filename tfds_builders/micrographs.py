@@ -43,7 +43,7 @@ def _micrograph(
     show = list(microscopes)[random.choice(len(microscopes), p=list(microscopes.values()))]
     relief = clutter.relief(random, free, radius, amount)
     if in_chip:
-        relief += chips.lanes(random, cells) if kind.grow is cultures.files else chips.blocks(random, cells)
+        relief += chips.lanes(random, cells) if kind.in_lanes else chips.blocks(random, cells)
     light = np.atleast_3d(show(random, cells, relief)) * clutter.shadows(random, free, radius, amount)[..., None]
     if in_chip:
         light *= chips.smudges(random, side)[..., None]

@@ -111,10 +111,18 @@ def read_stored(path: files.PathLike) -> dict[str, Any]:
 
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
-    """A run of 0.2.0 or earlier keeps its split, which let near-copies part."""
-    if not dict(flatten(stored)).get("data.fingerprint"):
+    """A run that is older than a key keeps what it was trained with."""
+    keys = dict(flatten(stored))
+    if not keys.get("data.fingerprint"):
         return stored
-    return {"data.near_copies_together": False} | dict(flatten(stored))
+    earlier = {"model.pooling": False} if keys.get("model.name") == "tvnet" else {}
+    return earlier | {"data.near_copies_together": False} | keys
+
+
+def for_new_run(settings: Settings) -> Settings:
+    """It has seen no data yet. It spells out TVNet's pooling, or `migrated` would take it for an older run."""
+    is_unsaid = settings.model.name == "tvnet" and "pooling" not in settings.model.options
+    return load(settings, {"data.fingerprint": ""} | ({"model.pooling": True} if is_unsaid else {}))
 
 
 def shipped() -> list[str]:

@@ -40,6 +40,8 @@ class SavedModel:
             weights.update(np.ascontiguousarray(array).data)
         spec = self.spec
         network = spec.settings.model.model_dump(exclude={"pretrained"})
+        if network.get("pooling") is False:  # Results folders know such a TVNet from before it had the key.
+            del network["pooling"]
         parts = [weights.hexdigest(), network, vars(spec.view), spec.intensity, spec.class_names]
         return files.digest([*parts, spec.joining] if spec.settings.task == "objects" else parts)
 

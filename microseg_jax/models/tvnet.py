@@ -49,7 +49,7 @@ class NeighbourConnectionDecoder(nn.Module):
         g3 = mix(double(g4), "lift_1") * mix(double(f4), "lift_2") * f3
         h4 = mix(join(g4, mix(double(f5), "lift_3")), "merge_0")
         h3 = mix(join(g3, mix(double(h4), "lift_4")), "merge_1")
-        return Conv(1, 1, name="out")(mix(h3, "merge_2"))
+        return Conv(1, 1, quiet=True, name="out")(mix(h3, "merge_2"))
 
 
 class ForegroundBackgroundAttention(nn.Module):
@@ -69,7 +69,7 @@ class TVNet(nn.Module):
     fba: bool = True
     cascade: int = 2
     regions: Callable[[Array], Sequence[Array]] = three_regions
-    pooling: bool = False  # Level 5 reads the mean of P6's pixels, instead of interpolating between a quarter of them.
+    pooling: bool = True  # Level 5 reads the mean of P6. False interpolates, which reads a quarter of its pixels.
     heads: HeadSizes = ()
 
     @nn.compact
@@ -87,8 +87,8 @@ class TVNet(nn.Module):
             regions = [fit(region, x) for region in self.regions(previous)]
             for step in range(self.cascade if self.fba else 0):
                 x = ForegroundBackgroundAttention(name=f"fba_{level}_{step}")(x, regions)
-            maps.append(Conv(1, name=f"head_{level}")(x * fit(previous, x) + x))
+            maps.append(Conv(1, quiet=True, name=f"head_{level}")(x * fit(previous, x) + x))
 
-        *coarse, logits, edge = (resize_like(x, image) for x in (*maps, Conv(1, name="edge")(f2)))
+        *coarse, logits, edge = (resize_like(x, image) for x in (*maps, Conv(1, quiet=True, name="edge")(f2)))
         further = Heads(self.heads, name="task")(image, deep[-1], join(f2, resize_like(x, f2))) if self.heads else {}
         return {"logits": logits, "coarse": coarse, "edge": edge, **further}

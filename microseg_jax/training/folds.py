@@ -53,6 +53,7 @@ def fold_settings(workdir: Workdir, settings: Settings, index: int) -> Settings:
     """Every fold takes the first one's choices, so that all share a recipe, a view and a compiled step."""
     _, first = first_training(workdir, settings)
     chosen = settings.automatic - {"model.pretrained"}  # It may name an address, which no workdir can vouch for.
+    chosen |= {f"model.{key}" for key in first.model.options}
     return config.load(settings, values_of(first, chosen if index else ()) | {"data.fold": index})
 
 

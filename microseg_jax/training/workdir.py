@@ -55,11 +55,12 @@ class Workdir:
         """The config as first resolved, with the requested values of the keys that may change."""
         stored = self.stored_config()
         if stored is None:
-            return configuration.load(requested, {"data.fingerprint": ""})
+            return configuration.for_new_run(requested)
         old, new = (dict(flatten(configuration.as_dict(each))) for each in (stored, requested))
         # What the first start worked out for itself stays as it was.
         settled = ["data.fingerprint", *requested.automatic]
         settled += ["data.near_copies_together"] if requested.data.near_copies_together else []
+        settled += ["model.pooling"] if "model.pooling" in old.keys() - new.keys() else []
         settled += [] if requested.data.path or requested.data.images else _SOURCE
         new |= {key: old[key] for key in settled}
         differing = sorted(key for key in old | new if old.get(key) != new.get(key) and not key.startswith(MAY_CHANGE))

@@ -21,13 +21,15 @@ from etils import epath
 from helpers import cli, deep_folder, model_settings, photograph, read_csv, snapshot, tiny, two_discs
 
 import microseg_jax as ms
+from microseg_jax import config
 from microseg_jax.datasets import cache
 from microseg_jax.evaluation import frame_scores
 from microseg_jax.inference.saved_model import SavedModel
+from microseg_jax.inference.spec import ModelSpec
 from microseg_jax.models import variables
 from microseg_jax.support import files
 from microseg_jax.support.errors import Stopped
-from microseg_jax.training import background, lock
+from microseg_jax.training import background, folds, lock
 from microseg_jax.training.checkpoints import Checkpoints
 from microseg_jax.training.logs import Logs
 from microseg_jax.training.validation import Validation
@@ -182,6 +184,27 @@ def test_a_workdir_of_objects_in_format_3_predicts_and_trains_on(tmp_path):
     assert len(result.objects) == expected["objects"]
     cli("train", f"--workdir={run}", "--config.train.epochs=2")
     assert [line["step"] for line in Workdir(run).history()] == [70, 140]
+
+
+def test_a_new_tvnet_run_pools_and_an_older_one_resumes_as_it_was_trained(tmp_path):
+    requested, new, old = config.load("tvnet_demo"), Workdir(tmp_path / "new"), Workdir(tmp_path / "old")
+    new.begin(config.load(new.resume(requested), {"data.fingerprint": "ab"}))
+    old.begin(config.load(requested, {"data.fingerprint": "ab"}))
+    assert [ms.models.build(each.resume(requested).model).pooling for each in (new, old)] == [True, False]
+    with pytest.raises(ms.UserError, match="pooling is False there and True here"):
+        old.resume(config.load(requested, {"model.pooling": True}))
+
+    crossed, of_folds = Workdir(tmp_path / "crossed"), config.load(requested, {"data.folds": 3})
+    crossed.trainings(of_folds)[0].begin(config.load(of_folds, {"data.fingerprint": "ab", "data.fold": 0}))
+    assert folds.fold_settings(crossed, of_folds, 1).model.options["pooling"] is False
+
+
+def test_an_older_tvnet_keeps_its_wiring_and_the_digest_that_results_know_it_by(tmp_path):
+    spec = ModelSpec(config.load("tvnet_demo", {"data.fingerprint": "ab"}))
+    SavedModel(spec, {"weight": np.ones(1, np.float32)}).save(tmp_path)
+    saved = SavedModel.load(tmp_path)
+    assert not ms.models.build(saved.spec.settings.model).pooling
+    assert saved.digest() == "d8230da3dfd92cbf"  # As 0.7.0 gave it.
 
 
 def test_a_model_of_format_4_keeps_its_joining():

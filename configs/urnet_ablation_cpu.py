@@ -1,4 +1,4 @@
-"""UR-Net's ablation in about an hour and a half on two cores: an ImageNet ResNet-18, small images, ten epochs."""
+"""UR-Net's ablation in under two hours of one core: an ImageNet ResNet-18, small images, ten epochs."""
 
 from microseg_jax.configs import urnet_ablation
 from ml_collections import ConfigDict

@@ -28,12 +28,19 @@ def assert_agree(fast, slow, shape, kernel_shape, tolerances=(1e-5,) * 3):
         np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("shape", [(1, 4, 4, 1), (3, 8, 20, 5)])
+@pytest.mark.parametrize("shape", [(1, 4, 4, 1), (3, 8, 20, 5), (3, 24, 20, 5)])
 def test_winograd(shape):
     assert_agree(winograd.convolve, plain, shape, (3, 3, shape[-1], 7))
 
 
-@pytest.mark.parametrize(("shape", "features"), [((1, 4, 4, 1), 1), ((1, 4, 4, 3), 2), ((2, 16, 24, 40), 33)])
+@pytest.mark.parametrize("shape", [(1, 1, 2, 5), (1, 33, 32, 3), (3, 32, 32, 3)])
+def test_a_product_of_few_rows_or_of_several_blocks(shape):
+    assert_agree(products.matmul, jnp.matmul, shape, (shape[-1], 4))
+
+
+@pytest.mark.parametrize(
+    ("shape", "features"), [((1, 4, 4, 1), 1), ((1, 4, 4, 3), 2), ((2, 16, 24, 40), 33), ((2, 32, 32, 3), 4)]
+)
 def test_rounded_products_stay_close_at_any_size(shape, features):
     with jax.default_matmul_precision("bfloat16"):
         assert_agree(products.matmul, jnp.matmul, shape, (shape[-1], features), (0.01,) * 3)

@@ -1,4 +1,4 @@
-"""Matrix products from bfloat16 factors with float32 sums, which CPUs that have the type compute twice as fast."""
+"""Matrix products as a lone CPU computes them fastest: from bfloat16 factors where it has them, with float32 sums."""
 
 import jax
 import jax.numpy as jnp
@@ -6,18 +6,28 @@ from jax import Array
 from jax.experimental.layout import Layout, with_layout_constraint
 from jax.typing import DTypeLike
 
+from microseg_jax.models.kernels.forms import fast_form_of
+
+_BLOCK = 1024  # Rows that are transposed within the cache.
+_SMALL_KERNEL = 64 * 128  # Each block has a gradient of its own, which must be small beside the block.
+
+
+def _on_lone_cpu() -> bool:
+    return jax.default_backend() == "cpu" and jax.device_count() == 1
+
 
 def factor_type() -> DTypeLike:
     """bfloat16 on a lone CPU under `jax.default_matmul_precision("bfloat16")`, which XLA itself ignores there."""
     asked = jax.config.values["jax_default_matmul_precision"] == "bfloat16"
-    return jnp.bfloat16 if asked and jax.default_backend() == "cpu" and jax.device_count() == 1 else jnp.float32
+    return jnp.bfloat16 if asked and _on_lone_cpu() else jnp.float32
 
 
+@fast_form_of(jnp.matmul)
 def matmul(x: Array, kernel: Array) -> Array:
     """[...,C] and [C,F] -> [...,F]."""
-    if factor_type() != jnp.bfloat16 or x.dtype != jnp.float32:
+    if not _on_lone_cpu() or x.dtype != jnp.float32:
         return x @ kernel
-    return _rounded(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1)
+    return _matmul(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1)
 
 
 def product(x: Array, y: Array) -> Array:
@@ -31,20 +41,24 @@ def transposed(x: Array) -> Array:
 
 
 @jax.custom_vjp
-def _rounded(x: Array, kernel: Array) -> Array:
+def _matmul(x: Array, kernel: Array) -> Array:
     return _forward(x, kernel)[0]
 
 
 def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    factors = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
+    factors = x.astype(factor_type()), kernel.astype(factor_type())
     return product(*factors), factors
 
 
 def _backward(factors: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    (x, kernel), gradient = factors, gradient.astype(jnp.bfloat16)
+    x, kernel = factors
+    # Without the barrier, XLA would compute both again inside their transpositions.
+    x, gradient = jax.lax.optimization_barrier((x, gradient.astype(x.dtype)))
     # A product copies its right factor, so that should be the smaller one.
     of_x = transposed(product(kernel, transposed(gradient))) if len(x) < len(kernel) else product(gradient, kernel.T)
-    return of_x, product(transposed(x), gradient)
+    rows = _BLOCK if len(x) % _BLOCK == 0 and kernel.size <= _SMALL_KERNEL else len(x)
+    x, gradient = (each.reshape(-1, rows, each.shape[-1]) for each in (x, gradient))
+    return of_x, product(transposed(x), gradient).sum(0)
 
 
-_rounded.defvjp(_forward, _backward)
+_matmul.defvjp(_forward, _backward)

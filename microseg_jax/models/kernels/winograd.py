@@ -19,6 +19,7 @@ from microseg_jax.models.kernels import products
 TILE = 4
 _PATCH = TILE + 2
 _POINTS = (0, 1, -1, 0.5, -2)  # And infinity. These round less than the customary 2 and -2.
+_MANY_TILES = 4  # In one image, for each channel.
 
 
 def _evaluation(terms: int) -> np.ndarray:
@@ -35,37 +36,46 @@ def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
     return jnp.asarray(sum(weight * jnp.expand_dims(term, axis) for weight, term in zip(weights, terms, strict=True)))
 
 
-def _spectra(matrix: np.ndarray, x: Array, dtype: DTypeLike) -> Array:
-    """[B,H,W,C] -> [36,tiles,C], for squares as wide as `matrix` that start at every fourth pixel."""
+def _groups(x: Array, kernel: Array) -> int:
+    """Large maps are taken one by one, so that a pass rereads them from the cache. Each needs a copy of the kernel."""
+    batch, height, width, _ = x.shape
+    return batch if height * width // TILE**2 >= _MANY_TILES * max(kernel.shape[2:]) else 1
+
+
+def _spectra(matrix: np.ndarray, x: Array, groups: int, dtype: DTypeLike) -> Array:
+    """[B,H,W,C] -> [groups,36,tiles,C], for squares as wide as `matrix` that start at every fourth pixel."""
     side = matrix.shape[1]
     height, width = (length - side + 1 for length in x.shape[1:3])
-    rows = optimization_barrier(_mix(matrix, [x[:, at : at + height : TILE] for at in range(side)], 0))
-    both = _mix(matrix, [rows[:, :, :, at : at + width : TILE] for at in range(side)], 1)
-    return optimization_barrier(both.astype(dtype)).reshape(_PATCH**2, -1, x.shape[-1])
+    rows = optimization_barrier(_mix(matrix, [x[:, at : at + height : TILE] for at in range(side)], 2))
+    rows = rows.reshape(groups, -1, *rows.shape[2:]).swapaxes(1, 2)
+    both = _mix(matrix, [rows[:, :, :, at : at + width : TILE] for at in range(side)], 2)
+    return optimization_barrier(both.astype(dtype)).reshape(groups, _PATCH**2, -1, x.shape[-1])
 
 
-def _patch_spectra(x: Array, dtype: DTypeLike) -> Array:
-    return _spectra(_OF_PATCH, optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))), dtype)
+def _patch_spectra(x: Array, groups: int, dtype: DTypeLike) -> Array:
+    return _spectra(_OF_PATCH, optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))), groups, dtype)
 
 
-def _kernel_spectra(kernel: Array, dtype: DTypeLike) -> Array:
+def _kernel_spectra(kernel: Array, groups: int, dtype: DTypeLike) -> Array:
+    """[3,3,C,F] -> [groups,36,C,F]."""
     rows = optimization_barrier(_mix(_OF_KERNEL, jnp.unstack(kernel), 0))
     both = _mix(_OF_KERNEL, jnp.unstack(rows, axis=1), 1)
-    return optimization_barrier(both.astype(dtype)).reshape(-1, *kernel.shape[2:])
+    return jnp.tile(optimization_barrier(both.astype(dtype)).reshape(-1, *kernel.shape[2:]), (groups, 1, 1, 1))
 
 
 def _interpolated(spectra: Array, shape: tuple[int, ...]) -> Array:
-    """[36,tiles,F] -> [B,H,W,F]."""
+    """[groups,36,tiles,F] -> [B,H,W,F]."""
     batch, height, width, _ = shape
-    spectra = optimization_barrier(spectra.reshape(_PATCH, _PATCH, batch * height // TILE, width // TILE, -1))
-    columns = optimization_barrier(_mix(_OF_TILE.T, jnp.unstack(spectra, axis=1), 3))
-    return optimization_barrier(_mix(_OF_TILE.T, jnp.unstack(columns), 1)).reshape(batch, height, width, -1)
+    spectra = optimization_barrier(spectra.reshape(len(spectra), _PATCH, _PATCH, -1, width // TILE, spectra.shape[-1]))
+    columns = optimization_barrier(_mix(_OF_TILE.T, jnp.unstack(spectra, axis=2), 4))
+    return optimization_barrier(_mix(_OF_TILE.T, jnp.unstack(columns, axis=1), 2)).reshape(batch, height, width, -1)
 
 
 @jax.jit
 def _convolve(x: Array, kernel: Array) -> Array:
+    groups = _groups(x, kernel)
     # Always in float32: interpolation magnifies rounding about tenfold.
-    return _interpolated(_patch_spectra(x, x.dtype) @ _kernel_spectra(kernel, x.dtype), x.shape)
+    return _interpolated(_patch_spectra(x, groups, x.dtype) @ _kernel_spectra(kernel, groups, x.dtype), x.shape)
 
 
 @jax.custom_vjp
@@ -77,10 +87,11 @@ def convolve(x: Array, kernel: Array) -> Array:
 @jax.jit
 def _backward(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     """Both gradients start from the patches of `gradient`. They may round, since a batch's own noise is far larger."""
-    (x, kernel), dtype = inputs, products.factor_type()
-    blame = _patch_spectra(gradient, dtype)
-    of_x = products.product(blame, _kernel_spectra(optimization_barrier(kernel[::-1, ::-1].mT), dtype))
-    spectra = products.product(products.transposed(_spectra(_OF_TILE, x, dtype)), blame)
+    (x, kernel), groups, dtype = inputs, _groups(*inputs), products.factor_type()
+    blame = _patch_spectra(gradient, groups, dtype)
+    turned = optimization_barrier(products.transposed(kernel[::-1, ::-1]))
+    of_x = products.product(blame, _kernel_spectra(turned, groups, dtype))
+    spectra = products.product(products.transposed(_spectra(_OF_TILE, x, groups, dtype)), blame).sum(0)
     spectra = optimization_barrier(spectra.reshape(_PATCH, _PATCH, *kernel.shape[2:]))
     rows = optimization_barrier(_mix(_OF_KERNEL.T[::-1], jnp.unstack(spectra), 0))
     return _interpolated(of_x, x.shape), _mix(_OF_KERNEL.T[::-1], jnp.unstack(rows, axis=1), 1)

@@ -121,8 +121,13 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
 
 def for_new_run(settings: Settings) -> Settings:
     """It has seen no data yet. It spells out TVNet's pooling, or `migrated` would take it for an older run."""
+    return with_pooling(load(settings, {"data.fingerprint": ""}), True)
+
+
+def with_pooling(settings: Settings, pooling: bool) -> Settings:
+    """Changes only a TVNet whose config leaves that key out."""
     is_unsaid = settings.model.name == "tvnet" and "pooling" not in settings.model.options
-    return load(settings, {"data.fingerprint": ""} | ({"model.pooling": True} if is_unsaid else {}))
+    return load(settings, {"model.pooling": pooling}) if is_unsaid else settings
 
 
 def shipped() -> list[str]:

@@ -15,6 +15,7 @@ from microseg_jax.datasets import prepare
 from microseg_jax.settings import Settings
 from microseg_jax.support import console, files
 from microseg_jax.support.errors import UserError
+from microseg_jax.support.nested import flatten
 from microseg_jax.support.own_files import OwnFiles
 from microseg_jax.training import folds, hosts, inputs, lock, run, sweep_summary
 from microseg_jax.training.failures import shared as shared_failures
@@ -64,11 +65,13 @@ def _sweep(linked: ConfigDict, root: epath.Path) -> str:
     variants = [Variant(name) for name in changes]
     fingerprints: dict[str, str] = {}
     failures: list[str] = []
+    is_unpooled = False
 
     def planned(name: str, seed: int) -> Settings:
         own = {"seed": seed, "score.validation": True, "sweep.variants": [], "sweep.seeds": []}
         split = {"data.near_copies_together": base.data.near_copies_together}
-        return configuration.load(linked, split | changes[name] | own)
+        settings = configuration.load(linked, split | changes[name] | own)
+        return configuration.with_pooling(settings, False) if is_unpooled else settings
 
     def workdir_of(name: str, seed: int) -> Workdir:
         return Workdir(root / "runs" / _folder(name) / f"seed{seed}")
@@ -88,6 +91,7 @@ def _sweep(linked: ConfigDict, root: epath.Path) -> str:
         hosts.from_primary(open_root)
         if hosts.from_primary(lambda: _lets_near_copies_part(root)):
             base = configuration.load(base, {"data.near_copies_together": False})
+        is_unpooled = hosts.from_primary(lambda: _began_without_pooling(root, changes))
         for seed in base.sweep.seeds:  # Seed by seed, so that an early look already compares like with like.
             for variant in variants:
                 place = workdir_of(variant.name, seed)
@@ -107,8 +111,20 @@ def _sweep(linked: ConfigDict, root: epath.Path) -> str:
 
 def _lets_near_copies_part(root: epath.Path) -> bool:
     """As the runs of 0.2.0 did. Further seeds and variants must then share their split."""
-    stored = [Workdir(path.parent).stored_config() for path in root.glob("runs/*/seed*/config.json")]
-    return bool(stored) and not any(settings and settings.data.near_copies_together for settings in stored)
+    stored = _stored_configs(root, "*")
+    return bool(stored) and not any(settings.data.near_copies_together for settings in stored)
+
+
+def _began_without_pooling(root: epath.Path, changes: Mapping[str, Mapping[str, Any]]) -> bool:
+    """As TVNet did before 0.8.0. Further seeds and variants must then share that wiring."""
+    unsaid = [name for name in changes if "model.pooling" not in dict(flatten(changes[name]))]
+    stored = [settings.model for name in unsaid for settings in _stored_configs(root, _folder(name))]
+    return {model.options.get("pooling") for model in stored if model.name == "tvnet"} == {False}
+
+
+def _stored_configs(root: epath.Path, variant_folder: str) -> list[Settings]:
+    paths = root.glob(f"runs/{variant_folder}/seed*/config.json")
+    return [settings for path in paths if (settings := Workdir(path.parent).stored_config())]
 
 
 def _own_files(root: files.PathLike) -> OwnFiles:

@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import microseg_jax as ms
+from microseg_jax import config
 from microseg_jax.inference.saved_model import SavedModel
 from microseg_jax.metrics.overlap import Confusion
 from microseg_jax.reporting import sweep_report
 from microseg_jax.support import files
-from microseg_jax.training import collapse, sources
+from microseg_jax.training import collapse, sources, sweeps
 from microseg_jax.training.workdir import Workdir
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -135,6 +136,25 @@ def test_a_further_seed_shares_the_split_of_a_sweep_from_0_2_0_and_no_stored_mod
     files.write_json(run / "model/config.json", model)
     sweep(0, 1)
     assert not Workdir(tmp_path / "runs/a/seed1").stored_config().data.near_copies_together
+
+
+@pytest.mark.parametrize("is_older", [True, False])
+def test_further_runs_share_the_wiring_that_a_sweep_of_tvnet_began_with(tmp_path, monkeypatch, is_older):
+    def note_wiring(settings, place, *_):
+        pooling[place.path.parent.name, settings.seed] = place.resume(settings).model.options.get("pooling")
+
+    pooling, own = {}, {"name": "own", "model.pooling": False}
+    variants = [{"name": "a"}, own, {"name": "new", "loss": "dice"}, {"name": "urnet", "model.name": "urnet"}]
+    sweep = tiny({"model.name": "tvnet", "sweep": {"variants": variants, "seeds": [0, 1]}})
+    begun = config.load(sweep, {"data.fingerprint": "ab"})
+    Workdir(tmp_path / "runs/own/seed0").begin(config.load(begun, {"model.pooling": False}))
+    if is_older:
+        Workdir(tmp_path / "runs/a/seed0").begin(begun)
+    monkeypatch.setattr(sweeps, "_run", note_wiring)
+    monkeypatch.setattr(sweeps, "_summarise", lambda *_: "")
+    ms.sweep(sweep, tmp_path)
+    expected = {"a": not is_older, "own": False, "new": not is_older, "urnet": None}
+    assert pooling == {(name, seed): value for name, value in expected.items() for seed in (0, 1)}
 
 
 @given(st.integers(1, 999), st.integers(1, 999), st.integers(0, 100))

@@ -86,6 +86,8 @@ class Benchmark:
 
     def predict(self) -> None:
         self._compare("Each further image, ms", self._prediction_rows())
+        if not self._cell_jobs():
+            return
         ours, *theirs = (1e3 * self._seconds(job) for job in self._cell_jobs())
         table(
             f"A {FRAME}x{FRAME} frame of cells, ms", "Ours, file to tables", "Cellpose 3's network", "Ours against it"
@@ -172,6 +174,8 @@ class Benchmark:
         return rows
 
     def _cell_jobs(self) -> list[Job]:
+        if "bundled" not in self.flags.networks:
+            return []
         ours = "ours", "cells", "predict", max(self.flags.images // 4, 2)
         return [ours, ("float32", "cells", "forward", 1)] if importlib.util.find_spec("cellpose") else [ours]
 

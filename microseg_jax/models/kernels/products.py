@@ -7,13 +7,14 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from jax.typing import DTypeLike
 
 from microseg_jax.models.kernels.forms import fast_form_of
+from microseg_jax.support import runtime
 
 _BLOCK = 1024  # Rows that are transposed within the cache.
 _SMALL_KERNEL = 64 * 128  # Each block has a gradient of its own, which must be small beside the block.
 
 
 def _on_lone_cpu() -> bool:
-    return jax.default_backend() == "cpu" and jax.device_count() == 1
+    return runtime.on_cpu() and jax.device_count() == 1
 
 
 def factor_type() -> DTypeLike:

@@ -74,16 +74,17 @@ def _stacks(labels: np.ndarray) -> Iterator[tuple[tuple[int, ...], Boxes]]:
 def _measure_stack(
     labels: np.ndarray, confidence: np.ndarray, pixel_size: float | None, shape: tuple[int, ...], boxes: Boxes
 ) -> Iterator[Measurement]:
-    bodies = np.zeros((len(boxes), *shape), bool)
+    bodies, taken = np.zeros((2, len(boxes), *shape), bool)
     for index, (number, box) in enumerate(boxes.items()):
-        body = labels[box] == number
-        bodies[index, 1 : 1 + body.shape[0], 1 : 1 + body.shape[1]] = body
+        seen = labels[box]
+        place = np.s_[index, 1 : 1 + seen.shape[0], 1 : 1 + seen.shape[1]]
+        bodies[place], taken[place] = seen == number, seen
     area, y, x = shapes.areas_and_centres(bodies)
     perimeter = shapes.perimeters(bodies)
-    if shapes.is_huge(*body.shape):  # Then it is alone in its stack.
-        length, width = shapes.coarse_length_and_width(body)
+    if shapes.is_huge(*seen.shape):  # Then it is alone in its stack.
+        length, width = shapes.coarse_length_and_width(bodies[place], taken[place])
     else:
-        length, width = shapes.lengths_and_widths(bodies)
+        length, width = shapes.lengths_and_widths(bodies, taken)
     top, left, bottom, right = np.array([(v.start, h.start, v.stop, h.stop) for v, h in boxes.values()]).T
     step = float(pixel_size or 1)
     columns = (  # In the order of Measurement's fields.

@@ -8,10 +8,11 @@ from scipy import ndimage
 from skimage.graph import MCP_Geometric, route_through_array
 from skimage.measure import block_reduce
 
-from microseg_jax.analysis import pieces
+from microseg_jax.analysis import holes, pieces
 
 _SMALL_SIDE = 128  # Up to here, squared distances fit 16 bits and trying every column beats SciPy's transform.
 _FINEST_PIXELS = 1e6  # A larger box is coarsened before its length and width are taken.
+_THIN = 64  # Coarse pixels. A greater width is right to a few percent.
 
 
 def perimeters(bodies: np.ndarray) -> np.ndarray:
@@ -36,24 +37,35 @@ def is_huge(height: int, width: int) -> bool:
     return height * width > _FINEST_PIXELS
 
 
-def coarse_length_and_width(body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For one huge body [H,W] with no margin."""
+def coarse_length_and_width(body: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `lengths_and_widths`, for one huge body [H,W]."""
     stride = math.ceil(math.sqrt(body.size / _FINEST_PIXELS))
-    length, width = lengths_and_widths(np.pad(block_reduce(body, stride, np.any), 1)[None])
-    return length * stride, width * stride
+    coarse, coarse_taken = (block_reduce(marks, stride, np.any) for marks in (body, taken))
+    length, width = lengths_and_widths(_stacked(coarse), _stacked(coarse_taken))
+    if width[0] > _THIN:
+        return length * stride, width * stride
+    # Coarsening has thickened it, so its width is taken from the pixels around its deepest point.
+    deepest = ndimage.maximum_position(ndimage.distance_transform_edt(np.pad(coarse, 1)))
+    box = tuple(slice(max(at - _THIN, 0) * stride, (at + _THIN) * stride) for at in deepest)
+    return length * stride, lengths_and_widths(_stacked(body[box]), _stacked(taken[box]))[1]
 
 
-def lengths_and_widths(bodies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The length along each body, and the diameter of the largest circle inside it."""
+def lengths_and_widths(bodies: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The length along each body, and the diameter of the largest circle inside it. `taken` marks all objects."""
+    bodies = holes.without_pores(bodies, taken)
     depths = _greatest_depths(bodies)
     widths = np.where(depths > 1, 2 * depths - 0.5, 1.0)
     across, lengths = _extents(bodies)
     for index in np.flatnonzero(across > 1.15 * widths + 2):  # Bent, so the straight extent falls short.
         (box,) = ndimage.find_objects(bodies[index].view(np.uint8))
         body = np.pad(pieces.bridged(bodies[index][box], widths[index]), 1)
-        around_a_ring = np.count_nonzero(bodies[index]) / widths[index]
-        lengths[index] = max(lengths[index], _centre_line_length(body), around_a_ring)
+        around_a_loop = np.count_nonzero(bodies[index]) / widths[index] if holes.has_any(bodies[index]) else 0
+        lengths[index] = max(lengths[index], _centre_line_length(body), around_a_loop)
     return lengths, np.minimum(widths, lengths)
+
+
+def _stacked(marks: np.ndarray) -> np.ndarray:
+    return np.pad(marks, 1)[None]
 
 
 def _count(marks: np.ndarray) -> np.ndarray:

@@ -49,6 +49,41 @@ def test_a_curled_body_is_measured_along_itself(shape, radius):
     assert found.width == pytest.approx(2 * radius, abs=1.2)
 
 
+@given(st.integers(0, 999), st.floats(0.4, 1), st.floats(0, 0.1), st.floats(0, 0.3))
+def test_pores_and_a_vacuole_change_neither_length_nor_width(seed, ratio, pores, vacuole):
+    random, shape = np.random.default_rng(seed), (110, 110)
+    cell = ellipse(shape, (55, 55), 50, 50 * ratio, seed)
+    radius = max(50 * ratio * vacuole, 1)
+    gaps = ellipse(shape, random.uniform(50, 60, 2), radius, radius)
+    gaps |= (random.random(shape) < pores) & ndimage.binary_erosion(cell & ~gaps, iterations=2)
+    (whole,), (porous,) = (measurements.measure(np.int32(body), cell) for body in (cell, cell & ~gaps))
+    assert (porous.length, porous.width) == (whole.length, whole.width)
+    assert porous.area == np.count_nonzero(cell & ~gaps)
+
+
+@pytest.mark.parametrize(("inside", "sizes"), [(0, (math.pi * 50, 10)), (2, (60, 60))])
+def test_a_ring_is_a_curled_thread_unless_another_object_fills_it(inside, sizes):
+    labels = np.int32(ellipse((70, 70), (35, 35), 30, 30))
+    labels[ellipse((70, 70), (35, 35), 20, 20)] = inside
+    ring = measurements.measure(labels, labels)[0]
+    assert (ring.length, ring.width) == pytest.approx(sizes, rel=0.06)
+
+
+def test_a_star_is_as_long_as_from_one_tip_to_another():
+    mask = np.any([ellipse((120, 120), (60, 60), 50, 3, degrees) for degrees in (0, 45, 90, 135)], axis=0)
+    (star,) = measure(mask)
+    assert star.length == pytest.approx(100, rel=0.05)
+
+
+@pytest.mark.parametrize("radius", [2.5, 10, 150])
+def test_a_body_across_a_large_frame_keeps_its_width(radius):
+    rows, columns = np.ogrid[:2500, :2500]
+    along = ((rows + columns) / 2).clip(200, 2300)
+    (found,) = measure(np.hypot(rows - along, columns - along) <= radius)
+    assert found.length == pytest.approx(2100 * math.sqrt(2) + 2 * radius, rel=0.01)
+    assert found.width == pytest.approx(2 * radius, abs=1, rel=0.03)
+
+
 def test_a_pixel_a_line_and_a_rectangle():
     mask = np.zeros((30, 60), bool)
     mask[0, 0] = mask[3, 5:25] = mask[10:20, 10:50] = True
@@ -86,8 +121,10 @@ def test_any_objects_agree_with_scikit_image(seed):
     ):
         ours = row.area, row.perimeter, row.centroid_y, row.centroid_x, row.confidence
         assert ours == pytest.approx((region.area, region.perimeter_crofton, *region.centroid, region.intensity_mean))
-        depth = ndimage.distance_transform_edt(np.pad(region.image, 1)).max()
-        assert row.width == pytest.approx(min(2 * depth - 0.5 if depth > 1 else 1, row.length))
+        bodies = region.image, ndimage.binary_fill_holes(region.image)
+        depths = [ndimage.distance_transform_edt(np.pad(body, 1)).max() for body in bodies]
+        least, most = (min(2 * depth - 0.5 if depth > 1 else 1, row.length) for depth in depths)
+        assert least - 1e-6 <= row.width <= most + 1e-6
 
 
 @pytest.mark.parametrize("degrees", [0, 35, 70])

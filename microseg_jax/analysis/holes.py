@@ -7,16 +7,12 @@ _OUTSIDE = 1  # The first gap, since a body has a margin.
 _WIDEST_PORE = 1 / 3  # Of the filled body's width. A wider hole is wider than the wall around it.
 
 
-def without_pores(bodies: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """Fills the holes of each body [N,H,W], unless it is a looped thread. `taken` marks all objects."""
-    solid = bodies.copy()
-    entries = np.count_nonzero(bodies[:, :, 1:] > bodies[:, :, :-1], axis=(1, 2))
-    for index in np.flatnonzero(entries > bodies.any(2).sum(1)):  # A row through a hole enters the body twice.
-        filled = _filled(bodies[index])
-        empty = filled & ~taken[index]  # The place of a nucleus is no eye, however large it is.
-        if not empty.any() or _depth(empty) <= _WIDEST_PORE * _depth(filled):
-            solid[index] = filled
-    return solid
+def without_pores(body: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """The body with its holes filled, unless it is a looped thread. `taken` marks all objects."""
+    filled = _filled(body)
+    empty = filled & ~taken  # The place of a nucleus is no eye, however large it is.
+    is_looped = empty.any() and _depth(empty) > _WIDEST_PORE * _depth(filled)
+    return body if is_looped else filled
 
 
 def has_any(body: np.ndarray) -> bool:

@@ -52,7 +52,7 @@ def coarse_length_and_width(body: np.ndarray, taken: np.ndarray) -> tuple[np.nda
 
 def lengths_and_widths(bodies: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The length along each body, and the diameter of the largest circle inside it. `taken` marks all objects."""
-    bodies = holes.without_pores(bodies, taken)
+    bodies = _without_pores(bodies, taken)
     depths = _greatest_depths(bodies)
     widths = np.where(depths > 1, 2 * depths - 0.5, 1.0)
     across, lengths = _extents(bodies)
@@ -62,6 +62,14 @@ def lengths_and_widths(bodies: np.ndarray, taken: np.ndarray) -> tuple[np.ndarra
         around_a_loop = np.count_nonzero(bodies[index]) / widths[index] if holes.has_any(bodies[index]) else 0
         lengths[index] = max(lengths[index], _centre_line_length(body), around_a_loop)
     return lengths, np.minimum(widths, lengths)
+
+
+def _without_pores(bodies: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    solid = bodies.copy()
+    entries, rows = _count(bodies[:, :, 1:] > bodies[:, :, :-1]), _count(bodies.any(2))
+    for index in np.flatnonzero(entries > rows):  # A row through a hole enters the body twice.
+        solid[index] = holes.without_pores(bodies[index], taken[index])
+    return solid
 
 
 def _stacked(marks: np.ndarray) -> np.ndarray:

@@ -56,6 +56,7 @@ def get_config() -> ConfigDict:
         "shift": 0.1,  # As a share of the side.
         "colour": 0.0,  # Brightness, contrast and saturation, as `scale`; a quarter of it for the colour balance.
         "optics": 0.0,  # The chance of each of: blur, noise, shading, gamma, grey, a stain's colour, and a negative.
+        "markings": 0.0,  # The share of samples that get lettering, a scale bar, an arrow or a counting chamber's grid.
         "margin": 0.0,  # A crop takes in this share of its side all round, so that turning it shows no mirror image.
         "paste": 0.0,  # * The share of samples on which the objects of a second crop are laid.
     }

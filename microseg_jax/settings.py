@@ -107,6 +107,7 @@ class Augment(Section):
     shift: NonNegativeFloat
     colour: NonNegativeFloat
     optics: Share
+    markings: Share
     margin: Share
     paste: Share
 

@@ -18,8 +18,9 @@ FEW_OBJECTS = 8  # An image with more shares the same weight among them, so that
 
 def main(arranged: str, model: str | None = None) -> None:
     segmenter, rows, ious, weights = Segmenter.load(model), [], [], []
-    for pairs in score_bundled.sets(arranged, "validation").values():
-        for pixels, truth in pairs():
+    sets = score_bundled.sets(arranged, "validation")
+    for title in (title for title in sets if not title.startswith("exported")):  # Those repeat other sets' frames.
+        for pixels, truth in sets[title]():
             for scan in segmenter.scans(pixels):
                 evidence = confidence.Evidence()
                 found = decoding.objects_in(segmenter.spec, scan, truth.mask.shape, segmenter.options, evidence.add)

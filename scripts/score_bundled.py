@@ -1,23 +1,24 @@
 """Scores a model as the bundled one's card does: python scripts/score_bundled.py ARRANGED [--model=M] [--split=S]
 
 ARRANGED is what arrange_data.py makes. The mosaics and the other scenes show the split's own images of EMDS-5.
-The blank frames are synthetic, and are not drawn by the code that draws training images.
+The blank frames, the captions and the grids are synthetic, and are not drawn by the code that draws training images.
 """
 
 import argparse
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 from microseg_jax.tfds_builders import drawing
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage, stats
 
 from microseg_jax import Segmenter, config
 from microseg_jax.annotation import Annotation
 from microseg_jax.datasets import mixture, prepare
 from microseg_jax.datasets.frames import Dataset
-from microseg_jax.formats import view
+from microseg_jax.formats import intensity, view
 from microseg_jax.metrics import tally
 from microseg_jax.metrics.tally import Tally
 
@@ -71,6 +72,32 @@ def padded(photos: Callable[[], Pairs], times: int, is_round: bool) -> Pairs:
         yield rgb, Annotation(np.pad(truth.instances, rim))
 
 
+def exported(sources: list[Callable[[], Pairs]], mark: Callable[[np.ndarray, int], np.ndarray]) -> Pairs:
+    """Two frames of each source, as a viewer would export them in 8 bits."""
+    chosen = (pair for source in sources for pair in itertools.islice(source(), 2))
+    for number, (pixels, truth) in enumerate(chosen):
+        yield mark(np.ascontiguousarray(intensity.for_display(pixels)), number), truth
+
+
+def captioned(rgb: np.ndarray, number: int) -> np.ndarray:
+    picture, (height, width) = Image.fromarray(rgb), rgb.shape[:2]
+    pen, ink, size = ImageDraw.Draw(picture), "white" if rgb.mean() < 110 else "black", max(height // 22, 12)
+    lettering = {"fill": ink, "font_size": size, "stroke_width": number % 2 * size / 30}
+    pen.text((6, 4), f"00:{3 * number:02}:30", **lettering)
+    pen.text((0.83 * width, 0.92 * height), "50 um", anchor="md", **lettering)
+    pen.rectangle((0.72 * width, 0.93 * height, 0.94 * width, 0.93 * height + size / 4), ink)
+    return np.asarray(picture)
+
+
+def ruled(rgb: np.ndarray, number: int) -> np.ndarray:
+    """Under light or dark lines that lie a little askew, as a counting chamber's do."""
+    rows, columns = np.indices(rgb.shape[:2])
+    pitch = max(rgb.shape) / 5
+    lines = (np.minimum((rows + columns / 30) % pitch, (columns - rows / 30) % pitch) < pitch / 25) * 1.0
+    shade = (70 if number % 2 or rgb.mean() < 40 else -70) * ndimage.gaussian_filter(lines, 0.8)
+    return (rgb + shade[..., None]).clip(0, 255).astype(np.uint8)
+
+
 def blanks(seed: int) -> Pairs:
     """Plain, shaded, and with specks; light and dark; of 8 and 16 bits."""
     random = np.random.default_rng(seed)
@@ -91,18 +118,20 @@ def sets(root: str, split: str) -> dict[str, Callable[[], Pairs]]:
     real = {title: each for title, each in mixture.sources(data).items() if each.name != "synthetic"}
     datasets = {title: prepare.prepare(each.data(data)) for title, each in real.items() if not each.collages}
     photos = functools.partial(pond, datasets.pop("pond"), split)
-    found = {
+    cells = {title: functools.partial(frames, dataset, split) for title, dataset in datasets.items()}
+    for name in NEVER_TRAINED_ON if split == "test" else ():
+        dataset = prepare.prepare(config.load({"data.path": f"{root}/{name}"}).data, whole=True)
+        cells[name] = functools.partial(frames, dataset, *dataset.facts)
+    marks = {"exported": lambda rgb, _: rgb, "exported, captioned": captioned, "exported, ruled": ruled}
+    return {
         "pond": photos,
         "pond, mosaics": functools.partial(mosaics, photos),
         "pond, round field": functools.partial(padded, photos, 3, True),
         "pond, padded eightfold": functools.partial(padded, photos, 8, False),
-        **{title: functools.partial(frames, dataset, split) for title, dataset in datasets.items()},
+        **cells,
+        **{title: functools.partial(exported, list(cells.values()), mark) for title, mark in marks.items()},
         "blank": functools.partial(blanks, seed=len(split)),
     }
-    for name in NEVER_TRAINED_ON if split == "test" else ():
-        dataset = prepare.prepare(config.load({"data.path": f"{root}/{name}"}).data, whole=True)
-        found[name] = functools.partial(frames, dataset, *dataset.facts)
-    return found
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from microseg_jax.formats.view import View
 
 # Red, green and blue; the object's number in two bytes, its class and its size; and whether the pixel is known.
 CHANNELS = 8
-_LABELS, _SIZE, KNOWN = slice(3, 7), 6, 7
+LABELS, _SIZE, KNOWN = slice(3, 7), 6, 7
 MAX_CLASSES = 256
 _STEPS_AN_OCTAVE = 16  # A size is the logarithm of the diameter, or 0 for none.
 
@@ -42,7 +42,7 @@ def resized(sample: np.ndarray, side: int) -> np.ndarray:
     nearest = views.resize_instances(places, shape)
     covered = views.resize(inside, shape) & (nearest > 0)
     channels = list(np.moveaxis(sample, -1, 0))
-    *labels, sizes = (channel.take(nearest) * covered for channel in channels[_LABELS])
+    *labels, sizes = (channel.take(nearest) * covered for channel in channels[LABELS])
     zoomed = np.r_[0, (np.arange(1, 256) + _steps(side / len(sample))).clip(1, 255)].astype(np.uint8)
     rgb, known = (views.resize(each, shape) for each in channels[:3]), views.resize_nearest(channels[KNOWN], shape)
     return np.stack([*rgb, *labels, zoomed.take(sizes), known]).transpose(1, 2, 0)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import grain
 import numpy as np
 
+from microseg_jax.datasets import markings
 from microseg_jax.datasets.frames import Dataset
 from microseg_jax.datasets.sizes import ObjectSizes
 from microseg_jax.datasets.store import Store
@@ -82,7 +83,8 @@ class Sampler:
         def batch(step: int) -> dict[str, np.ndarray]:
             numbers = (step * batch_size + np.arange(batch_size))[share]
             crops = [self.crop(number, false_alarms) for number in numbers.tolist()]
-            arrays = {"sample": np.stack([read(crop) for crop in crops]), "number": numbers.astype(np.uint32)}
+            samples = [self._marked(read(crop), number) for crop, number in zip(crops, numbers.tolist(), strict=True)]
+            arrays = {"sample": np.stack(samples), "number": numbers.astype(np.uint32)}
             if self._settings.augment.paste:
                 arrays["pasted"] = np.zeros_like(arrays["sample"])
                 for row, (crop, number) in enumerate(zip(crops, numbers.tolist(), strict=True)):
@@ -95,6 +97,10 @@ class Sampler:
             in_each = batches.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
             return iter(in_each.mp_prefetch(grain.MultiprocessingOptions(readers, per_worker_buffer_size=2)))
         return iter(batches.to_iter_dataset(grain.ReadOptions(threads.WORKERS, 2 * threads.WORKERS)))
+
+    def _marked(self, sample: np.ndarray, number: int) -> np.ndarray:
+        random = np.random.default_rng([self._settings.seed, number, 2])
+        return markings.drawn_on(sample, random) if random.random() < self._settings.augment.markings else sample
 
     def _partner(self, crop: Crop, number: int) -> Crop:
         if not self._store.anchors[crop.frame]:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from microseg_jax.annotation import Annotation
-from microseg_jax.datasets import prepare, samples
+from microseg_jax.datasets import markings, prepare, samples
 from microseg_jax.datasets.augment import Augmentation
 from microseg_jax.datasets.sampling import Sampler
 from microseg_jax.formats.view import View, tile_starts
@@ -87,6 +87,25 @@ def test_crops_return_to_false_alarms_in_proportion_up_to_their_share(alarms, sh
     assert np.mean(on_it) == pytest.approx(share, abs=0.03)
 
 
+def test_markings_are_drawn_on_their_share_of_the_samples():
+    plain, marked = (
+        next(sampler({"train.batch_size": 200, "augment.markings": share}).batches(range(1), slice(None)))["sample"]
+        for share in (0, 0.4)
+    )
+    assert (plain != marked).any((1, 2, 3)).mean() == pytest.approx(0.4, abs=0.1)
+
+
+@given(st.integers(0, 9999), st.sampled_from([32, 64, 192]))
+def test_markings_add_no_object_and_remove_only_what_they_hide(seed, side):
+    sample = np.full((side, side, samples.CHANNELS), 3, np.uint8)
+    sample[..., :3] = 90, 110, 130
+    before = sample.copy()
+    marked = markings.drawn_on(sample, np.random.default_rng(seed))
+    hidden = (marked[..., samples.LABELS] != 3).any(-1)
+    assert np.array_equal(sample, before) and np.array_equal(marked[..., samples.KNOWN], sample[..., samples.KNOWN])
+    assert not marked[hidden, samples.LABELS].any() and (marked[hidden, :3] != (90, 110, 130)).any(-1).all()
+
+
 def test_each_pass_takes_every_frame_once_in_a_new_order():
     dataset, store = opened(tiles=False)
     crops, count = Sampler(store, tiny(), dataset), len(store)
@@ -96,7 +115,7 @@ def test_each_pass_takes_every_frame_once_in_a_new_order():
 
 
 def test_hosts_shares_make_up_the_batch_from_any_starting_step():
-    crops = sampler({"train.batch_size": 6, "augment.paste": 0.5})
+    crops = sampler({"train.batch_size": 6, "augment.paste": 0.5, "augment.markings": 0.5})
     whole = list(crops.batches(range(4), slice(None)))[3]
     shares = [next(crops.batches(range(3, 4), share)) for share in (slice(3), slice(3, 6))]
     assert all(np.array_equal(whole[key], np.concatenate([share[key] for share in shares])) for key in whole)

@@ -15,7 +15,8 @@ def score(predicted: ArrayLike, truth: ArrayLike) -> dict[str, float]:
 
     Args:
         predicted: [H,W]. Booleans are a mask, whose connected parts are its objects. Integers number the objects,
-            with 0 as the background. Floats are probabilities, which are cut at one half.
+            with 0 as the background; but uint8 with only one other value, such as 255, is a mask. Floats are
+            probabilities, which are cut at one half.
         truth: [H,W], in any of those forms.
 
     Example:
@@ -51,6 +52,7 @@ def _plane(values: ArrayLike) -> np.ndarray:
 
 
 def _objects(plane: np.ndarray) -> Annotation:
-    if plane.dtype.kind in "bf":
+    is_binary = plane.dtype == np.uint8 and np.isin(plane, (0, plane.max())).all()
+    if is_binary or plane.dtype.kind in "bf":
         return Annotation.of_mask(plane > 0.5)
     return Annotation.of_labels(plane)

@@ -24,3 +24,10 @@ def test_a_batch_pools_its_pixels():
 def test_what_would_be_misread_is_refused(predicted, words):
     with pytest.raises(ms.UserError, match=words):
         ms.metrics.score(predicted, [[1, 0]])
+
+
+@pytest.mark.parametrize("value", [1, 255])
+def test_a_mask_of_bytes_has_the_objects_that_its_file_would(value):
+    mask = np.array([[1, 0, 1, 0, 1]], bool)
+    scores = ms.metrics.score(mask * np.uint8(value), mask)
+    assert (scores["object_f1"], scores["count_error"]) == (1, 0)

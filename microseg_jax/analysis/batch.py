@@ -52,9 +52,8 @@ def update(out: Path, inputs: Inputs, method: Method, save: Collection[str] = ()
         console.say(note)
     segmented = sum(outcome is True for _, outcome in outcomes)
     verb = "Segmented" if method.has_model else "Measured"
-    noun = "file" if segmented == 1 else "files"
     earlier = f", beside {len(finished) - segmented} done before" if len(finished) > segmented else ""
-    console.say(f"{verb} {segmented} {noun}{earlier}. Open {out / report}")
+    console.say(f"{verb} {console.counted(segmented, 'file')}{earlier}. Open {out / report}")
     if failures:
         raise UserError("\n- ".join(["These files are not in the tables; all the others are done:", *failures]))
 

@@ -11,7 +11,7 @@ from microseg_jax.datasets.names import Name, parse_folder
 from microseg_jax.formats import listing
 from microseg_jax.formats.annotations import coco
 from microseg_jax.settings import Data
-from microseg_jax.support.console import some
+from microseg_jax.support.console import counted, some
 from microseg_jax.support.layout import CORRECTIONS, PASS_OVER
 
 __all__ = ["Name", "Pair", "Pairing", "match", "pair", "parse_folder"]
@@ -133,7 +133,7 @@ class _Sorter:
         if (self.root / CORRECTIONS / PASS_OVER).exists():
             advice = f"To use what you checked in the viewer, pass --data={self.root / CORRECTIONS}."
         where = f"{self.root} has" if self.root == self.mask_root else f"{self.root} and {self.mask_root} have"
-        return f"{where} {images} images and {masks} masks. {advice}"
+        return f"{where} {counted(images, 'image')} and {counted(masks, 'mask')}. {advice}"
 
 
 def _without_repeats(matched: dict[Name, Name], root: Path) -> dict[Name, Name]:
@@ -168,7 +168,7 @@ def _notes(names: Sequence[Name], used: set[Path], masks: Sequence[Name], unlabe
     if left:
         samples = list({path.parent.name: path for path in left}.values())
         notes.append(
-            f"Left out as by-products, further masks or links to the same file: {len(left)} files, such as "
+            f"Left out as by-products, further masks or links to the same file: {counted(len(left), 'file')}, such as "
             f"{some(samples, 3)}. The masks used are like {masks[0].path}."
         )
     if unlabelled:

@@ -102,9 +102,10 @@ def survey(root: Path, pairing: Pairing, settings: Data, remembered: bool = Fals
         unlabelled_planes += passed_over
     lines = pairing.problems + problems.summed_up(faults)
 
-    notes, settled = [f"Found {len(examples)} images with masks in {root}.", *pairing.notes], None
+    notes, settled = [f"Found {console.counted(len(examples), 'image')} with masks in {root}.", *pairing.notes], None
     if unlabelled_planes:
-        notes.append(f"Left out as not labelled, since no outline lies on them: {unlabelled_planes} planes of stacks.")
+        planes = console.counted(unlabelled_planes, "plane")
+        notes.append(f"Left out as not labelled, since no outline lies on them: {planes} of stacks.")
     try:
         settled = _settle(examples, settings)
     except UserError as error:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from microseg_jax.metrics import scores
 from microseg_jax.metrics.scores import ImageScore
-from microseg_jax.support import files
+from microseg_jax.support import console, files
 from microseg_jax.support.errors import UserError
 from microseg_jax.support.own_files import OwnFiles
 
@@ -53,8 +53,9 @@ def clear(out: files.PathLike, flag: str) -> None:
 
 
 def headline(metrics: dict[str, float]) -> str:
+    images = console.counted(int(metrics["images"]), "image")
     counts = f", count {metrics['count_bias']:+.1%}" if "count_bias" in metrics else ""
     return (
         f"Dice {metrics['dice']:.4f} pooled and {metrics['dice_per_image']:.4f} per image, "
-        f"object F1 {metrics['object_f1']:.3f}{counts}, over {metrics['images']} images"
+        f"object F1 {metrics['object_f1']:.3f}{counts}, over {images}"
     )

@@ -8,7 +8,7 @@ from microseg_jax.annotation import Annotation
 from microseg_jax.formats import encoding, masks
 from microseg_jax.formats.annotations import classes, files, painting
 from microseg_jax.formats.label_files import LabelFile, MaskFile, OutlineFile, Slot, mask_summaries, plane_reader
-from microseg_jax.support.console import some
+from microseg_jax.support.console import counted, some
 
 Reader = Callable[[Slot], Annotation]  # Takes planes in ascending order.
 
@@ -90,5 +90,5 @@ def _notes(outlines: Sequence[OutlineFile]) -> list[str]:
     notes = []
     for fate, in_each in counts.items():
         if paths := list(dict.fromkeys(file.path for file, count in zip(outlines, in_each, strict=True) if count)):
-            notes.append(f"{fate}: {sum(in_each)} shapes in {some(paths, 2)}.")
+            notes.append(f"{fate}: {counted(sum(in_each), 'shape')} in {some(paths, 2)}.")
     return notes

@@ -19,6 +19,10 @@ def progress(items: Iterable[Any] | None, description: str, **options: Any) -> t
     return tqdm(items, description, leave=False, mininterval=interval, maxinterval=30, delay=delay, **options)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def some(names: Sequence[Any], limit: int = 5) -> str:
     """The first few names, and how many more there are."""
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""

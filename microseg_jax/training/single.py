@@ -39,9 +39,10 @@ def carry_out(run: Run) -> scoring.Outcome:
 def _announce(run: Run) -> None:
     if hosts.is_primary():
         console.say(
-            f"Training on {len(run.store)} images for {run.spec.settings.train.epochs} epochs of "
-            f"{run.steps_per_epoch} steps, on {jax.device_count()} x {jax.devices()[0].device_kind}. "
-            "The first step waits for compilation."
+            f"Training on {console.counted(len(run.store), 'image')} for "
+            f"{console.counted(run.spec.settings.train.epochs, 'epoch')} of "
+            f"{console.counted(run.steps_per_epoch, 'step')}, on {jax.device_count()} x "
+            f"{jax.devices()[0].device_kind}. The first step waits for compilation."
         )
 
 

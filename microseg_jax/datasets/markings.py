@@ -6,16 +6,18 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 
 from microseg_jax.datasets import samples
+from microseg_jax.formats import view
 
 Random = np.random.Generator
 
 _FONTS = ("DejaVuSans", "DejaVuSans-Bold", "DejaVuSansMono", "DejaVuSerif-Bold", "STIXGeneral", "STIXGeneralBol")
-_LIGHT_INKS = ("white", "white", "white", "white", "yellow", "red", "lime")  # The lighter a picture, the more often black.
+_LIGHT_INKS = ("white", "white", "white", "white", "yellow", "red", "lime")
 _PHRASES = ("{} \xb5m", "{}\xb5m", "{} nm", "{}:{}:{}", "t = {} min", "{}.{} h", "{}x", "{}/{}/20{}", "{}{}", "Day {}")
 _LETTERS = list("ABCDEFGHIKLMNOPRSTUWXZabcdefghiklmnoprstuvwxy  ")
-_GRID_SHARE, _PLATE_SHARE = 0.35, 0.2
+_GRID_SHARE, _PLATE_SHARE = 0.5, 0.2
 
 
 def drawn_on(sample: np.ndarray, random: Random) -> np.ndarray:
@@ -30,7 +32,8 @@ def drawn_on(sample: np.ndarray, random: Random) -> np.ndarray:
     size = max(2 ** random.uniform(-4.3, -1.2) * side, 6)
     _INKED[random.integers(len(_INKED))](random, ImageDraw.Draw(ink), x, y, size)
     picture = Image.fromarray(marked[..., :3])
-    colour = str(random.choice(_LIGHT_INKS if random.random() > sample[..., :3].mean() / 255 else ["black"]))
+    wants_light_ink = random.random() > sample[..., :3].mean() / 255
+    colour = str(random.choice(_LIGHT_INKS if wants_light_ink else ["black"]))
     if random.random() < _PLATE_SHARE and (box := ink.getbbox()):
         ImageDraw.Draw(plate).rectangle(np.add(box, size / 3 * np.array([-1, -1, 1, 1])).tolist(), fill=255)
     plate, ink = (layer.resize(picture.size, Image.Resampling.BILINEAR) for layer in (plate, ink))
@@ -72,19 +75,27 @@ def _eyepiece_scale(random: Random, pen: ImageDraw.ImageDraw, x: float, y: float
 
 
 def _grid(random: Random, side: int) -> np.ndarray:
-    """[side,side]: the greys that a counting chamber's lines add. They may be threefold, and have a halo."""
-    pitch = side * 2 ** random.uniform(-3, 0.2)
-    width = max(pitch * 2 ** random.uniform(-6.5, -4), 0.6)
-    copies = [0] if random.random() < 0.8 else [-4, 0, 4]
-    halo = random.choice([0, 0, 0.3, 0.6])
+    """[side,side]: the greys that a counting chamber's lines add. They may be threefold, uneven, or have a halo."""
+    drawn = round(side / 2 ** random.uniform(0, 2))
+    pitch, width = drawn * 2 ** random.uniform(-2.5, 1.5), drawn * 2 ** random.uniform(-7.5, -4.5)
+    width = max(min(width, pitch / 24), 0.75)
+    copies = [0] if random.random() < 0.85 else [-4, 0, 4]
+    squareness, halo = random.choice([2, 4, 30]), random.choice([0, 0, 0, 0.3, 0.6])
+    y, x = np.mgrid[:drawn, :drawn] - drawn / 2
+    skew = random.uniform(-0.08, 0.08)
 
-    def lines() -> np.ndarray:
-        away = ((np.arange(side) - random.uniform(0, pitch)) % pitch - pitch / 2) / width
-        return np.sum([np.exp(-((away - at) ** 2)) - halo * np.exp(-((away - at) ** 2) / 5) for at in copies], axis=0)
+    def lines(across: np.ndarray) -> np.ndarray:
+        away = ((across + pitch / 2) % pitch - pitch / 2) / width
+        apart = np.abs(away - np.reshape(copies, (-1, 1, 1)))
+        return (np.exp(-(apart**squareness)) - halo * np.exp(-(apart**2) / 5)).sum(0)
 
-    rows, columns = lines()[:, None], lines()[None]
+    # One line always passes near the middle, however far apart they lie.
+    rows = lines(y + skew * x + drawn * random.uniform(-0.3, 0.3))
+    columns = lines(x - skew * y + random.uniform(0, pitch))
     crossed = np.where(np.abs(rows) > np.abs(columns), rows, columns)
-    return random.choice([-1, 1]) * random.uniform(20, 130) * crossed
+    crossed = view.resize(ndimage.gaussian_filter(crossed, random.uniform(0, 1), output=np.float32), (side, side))
+    unevenness = view.resize(random.uniform(random.choice([0.5, 1]), 1, (5, 5)).astype(np.float32), (side, side))
+    return random.choice([-1, 1]) * random.uniform(30, 150) * unevenness * crossed
 
 
 _INKED: tuple[Callable[..., None], ...] = (*[_caption] * 4, *[_scale_bar] * 3, _arrow, _eyepiece_scale)

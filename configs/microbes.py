@@ -1,6 +1,7 @@
 """The bundled model: microbes of any kind and size. --data is what scripts/arrange_data.py makes.
 
 It is run twice. Pass a finished run of `best_emds` as --start-from, and then the first run.
+`microbes_marked` follows.
 """
 
 from microseg_jax.configs import base

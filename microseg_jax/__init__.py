@@ -24,7 +24,7 @@ _API = {
     "sweep": "microseg_jax.training.sweeps:sweep",
     "train": "microseg_jax.training.run:train",
 }
-__version__ = "0.8.2"
+__version__ = "0.9.0"
 __all__ = list(_API)
 
 

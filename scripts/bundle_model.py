@@ -1,4 +1,4 @@
-"""Makes a finished run of `microbes` the package's bundled model: python scripts/bundle_model.py WORKDIR
+"""Makes a finished run of `microbes_marked` the bundled model: python scripts/bundle_model.py WORKDIR
 
 Without WORKDIR, it only derives the bundled model's graph anew.
 """

@@ -19,7 +19,7 @@ FEW_OBJECTS = 8  # An image with more shares the same weight among them, so that
 def main(arranged: str, model: str | None = None) -> None:
     segmenter, rows, ious, weights = Segmenter.load(model), [], [], []
     sets = score_bundled.sets(arranged, "validation")
-    for title in (title for title in sets if not title.startswith("exported")):  # Those repeat other sets' frames.
+    for title in sorted(sets.keys() - score_bundled.MARKS):
         for pixels, truth in sets[title]():
             for scan in segmenter.scans(pixels):
                 evidence = confidence.Evidence()

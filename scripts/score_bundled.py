@@ -98,6 +98,10 @@ def ruled(rgb: np.ndarray, number: int) -> np.ndarray:
     return (rgb + shade[..., None]).clip(0, 255).astype(np.uint8)
 
 
+# These sets repeat frames of the others, so they count in nothing that pools the sets.
+MARKS = {"exported": lambda rgb, _: rgb, "exported, captioned": captioned, "exported, ruled": ruled}
+
+
 def blanks(seed: int) -> Pairs:
     """Plain, shaded, and with specks; light and dark; of 8 and 16 bits."""
     random = np.random.default_rng(seed)
@@ -122,14 +126,13 @@ def sets(root: str, split: str) -> dict[str, Callable[[], Pairs]]:
     for name in NEVER_TRAINED_ON if split == "test" else ():
         dataset = prepare.prepare(config.load({"data.path": f"{root}/{name}"}).data, whole=True)
         cells[name] = functools.partial(frames, dataset, *dataset.facts)
-    marks = {"exported": lambda rgb, _: rgb, "exported, captioned": captioned, "exported, ruled": ruled}
     return {
         "pond": photos,
         "pond, mosaics": functools.partial(mosaics, photos),
         "pond, round field": functools.partial(padded, photos, 3, True),
         "pond, padded eightfold": functools.partial(padded, photos, 8, False),
         **cells,
-        **{title: functools.partial(exported, list(cells.values()), mark) for title, mark in marks.items()},
+        **{title: functools.partial(exported, list(cells.values()), mark) for title, mark in MARKS.items()},
         "blank": functools.partial(blanks, seed=len(split)),
     }
 
@@ -147,7 +150,7 @@ def main() -> None:
         for pixels, truth in pairs():
             result = segmenter(pixels)
             tallies.append(Tally.of(result.annotation, truth))
-            if truth.count:
+            if truth.count and title not in MARKS:
                 doubts.append(result.doubt)
                 errors.append(1 - tallies[-1].objects.panoptic_quality())
         scores, objects = tally.summarise(tallies), tally.pooled(tallies).objects

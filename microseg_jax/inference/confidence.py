@@ -13,14 +13,14 @@ from microseg_jax.tasks import objects, sized
 from microseg_jax.tasks.base import Maps
 
 WEIGHTS = {
-    "one": 0.55,
-    "wavering": -0.73,
-    "hesitation": -1.66,
-    "misfit": -0.42,
-    "slightness": -0.86,
-    "raggedness": -0.4,
-    "contact": -0.98,
-    "halo": -1.56,
+    "one": 0.24,
+    "wavering": -0.83,
+    "hesitation": -1.64,
+    "misfit": -0.5,
+    "slightness": -0.83,
+    "raggedness": -0.23,
+    "contact": -0.79,
+    "halo": -1.74,
 }
 
 _STRIDE = 2  # Of the network's pixels.

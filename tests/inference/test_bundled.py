@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import score_bundled
 from helpers import cli, labelled_folder, read_csv
+from microseg_jax.tfds_builders import micrographs
 from PIL import Image
 from scipy import ndimage
 
@@ -15,7 +17,7 @@ from microseg_jax.inference.saved_model import BUNDLED_ENCODER, BUNDLED_FOLDER, 
 def test_it_is_small_and_comes_from_the_shipped_config():
     assert sum(path.stat().st_size for path in BUNDLED_FOLDER.iterdir()) <= 35e6
     saved = SavedModel.load(BUNDLED_FOLDER)
-    assert config.load(saved.spec.settings) == config.load("microbes")
+    assert config.load(saved.spec.settings) == config.load("microbes_marked")
     assert (saved.spec.settings.model.encoder, len(saved.spec.trained_on)) == (BUNDLED_ENCODER, 846)
 
 
@@ -28,6 +30,14 @@ def test_it_finds_the_samples_cell_with_no_flags(tmp_path):
     )
     assert (cell & found).sum() / (cell | found).sum() > 0.8
     assert len(read_csv(tmp_path / "objects.csv")) == 1
+
+
+def test_it_does_not_count_the_letters_of_a_caption():
+    cells, _ = micrographs.microbes(np.random.default_rng([1, 31]), 200, 200)
+    plain = np.pad(cells, ((40, 40), (0, 0), (0, 0)), mode="median")
+    segmenter = ms.Segmenter.load()
+    counts = [segmenter(image).annotation.count for image in (plain, score_bundled.captioned(plain, 1))]
+    assert counts[0] > 60 and counts[1] == pytest.approx(counts[0], abs=2)
 
 
 def test_it_keeps_its_score_on_a_real_image(real_data):

@@ -8,7 +8,7 @@ from microseg_jax.tfds_builders import drawing
 
 from microseg_jax import Segmenter
 
-SEED, SIDE = 0, 256
+SEED, SIDE = 4, 256
 
 
 def main(workdir: str, path: str) -> None:
